@@ -1,0 +1,20 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_program(TB_PYTEST NAMES pytest-3 pytest REQUIRED)
+
+add_subdirectory(doubles)
+add_subdirectory(unit)
+
+# One CTest entry for each pytest file, named and labelled after its directory.
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+foreach(suite IN LISTS suites)
+    string(REGEX REPLACE "^(.*)/test_(.*)\\.py$" "\\1.\\2" name ${suite})
+    get_filename_component(tier ${suite} DIRECTORY)
+    add_test(NAME ${name} COMMAND ${TB_PYTEST} ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
+    set_tests_properties(${name} PROPERTIES
+        LABELS ${tier} TIMEOUT 900 SKIP_RETURN_CODE 77
+        ENVIRONMENT "TB_TEST_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+    if(tier STREQUAL "lab")
+        # Rates on shaped links hold only while the guests have the processors to themselves.
+        set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+    endif()
+endforeach()

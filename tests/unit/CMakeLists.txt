@@ -1,0 +1,20 @@
+file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS sources)
+    get_filename_component(target ${source} NAME_WE)
+    string(REGEX REPLACE "^test_" "unit." name ${target})
+    add_executable(${target} ${source})
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+    target_compile_definitions(${target} PRIVATE TB_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+    target_link_libraries(${target} PRIVATE $<TARGET_NAME_IF_EXISTS:tb_client> tb_library
+                                            PkgConfig::CMOCKA)
+    add_test(NAME ${name} COMMAND ${target})
+    set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 120 SKIP_RETURN_CODE 77)
+endforeach()
+
+# Each engine header must compile alone, as strict C11 and as C++.
+enable_language(CXX)
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/header/*.h)
+set(strict -fsyntax-only -Wall -Wextra -Werror -Wno-unused-function)
+add_test(NAME unit.headers_as_c COMMAND ${CMAKE_C_COMPILER} -xc -std=c11 -pedantic ${strict} ${headers})
+add_test(NAME unit.headers_as_cxx COMMAND ${CMAKE_CXX_COMPILER} -xc++ -std=c++17 ${strict} ${headers})
+set_tests_properties(unit.headers_as_c unit.headers_as_cxx PROPERTIES LABELS unit)
