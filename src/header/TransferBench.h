@@ -1,0 +1,8 @@
+/* TransferBench: simultaneous transfers between GPUs, CPUs and RDMA NICs. See docs/library.md. */
+#ifndef TRANSFERBENCH_H
+#define TRANSFERBENCH_H
+
+#include "tb_context.h"
+#include "tb_statistics.h"
+
+#endif

@@ -1,0 +1,67 @@
+/* Running tests. A context is used by one thread at a time. */
+#ifndef TB_CONTEXT_H
+#define TB_CONTEXT_H
+
+#include "tb_context_options.h"
+#include "tb_options.h"
+#include "tb_results.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** Outlives tests, and keeps devices open, buffers registered and threads ready between them. */
+struct tb_context;
+
+/** Joins the other ranks, finds this rank's devices, and learns theirs. Every rank must call it. */
+tb_status tb_context_open(const ContextOptions *options, struct tb_context **context,
+                          struct tb_error *err);
+
+/** Takes NULL. */
+void tb_context_close(struct tb_context *context);
+
+const Topology *tb_context_topology(const struct tb_context *context);
+
+/**
+ * Checks, prepares, times and validates one test, replacing @p results.
+ *
+ * Every rank must call it with the same Transfers, and all get the same status unless the job
+ * itself ends. Causes and warnings are in `results->errResults`.
+ *
+ * @retval TB_ERR_TRANSFERS some Transfers failed. With `continueOnFailure` the others have their
+ *         figures; without it none has.
+ * @retval TB_ERR_INVALID the options are wrong or differ between ranks, and nothing ran
+ * @retval TB_ERR_RANKS,TB_ERR_INTERRUPTED,TB_ERR_RESOURCE the job is over; close the context
+ */
+tb_status tb_run_transfers(struct tb_context *context, const ConfigOptions *config,
+                           const TransferList *transfers, TestResults *results);
+
+typedef enum GatherScope {
+    GATHER_TO_RANK_0,
+    GATHER_TO_ALL
+} GatherScope;
+
+/**
+ * Collects a byte string of any length from each rank. Every rank must call it.
+ *
+ * @param parts gets one string for each rank (NULL on a rank outside @p scope), to be freed with
+ *        tb_bytes_free_all()
+ */
+tb_status tb_ranks_gather(struct tb_context *context, GatherScope scope, const void *data,
+                          size_t size, struct tb_bytes **parts, struct tb_error *err);
+
+/** Replaces @p bytes on every other rank with rank 0's. Every rank must call it. */
+tb_status tb_ranks_broadcast(struct tb_context *context, struct tb_bytes *bytes,
+                             struct tb_error *err);
+
+/**
+ * Tells the other ranks that this one is busy and not lost. Cheap: call it often in any long work
+ * between collective calls, and stop when it fails.
+ */
+tb_status tb_ranks_keep_alive(struct tb_context *context, struct tb_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,83 @@
+/* What holds for the life of a context: how ranks meet, and which devices count. */
+#ifndef TB_CONTEXT_OPTIONS_H
+#define TB_CONTEXT_OPTIONS_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <string.h>
+
+#define TB_MAX_RANKS 16384
+
+typedef enum CommType {
+    COMM_NONE,
+    COMM_MPI,
+    COMM_SOCKET
+} CommType;
+
+typedef struct RankOptions {
+    CommType commType;
+    const char *mpiModule; /* "openmpi" or "mpich" */
+    int rank;              /* with MPI, the launcher's word, which MPI must confirm; -1: unknown */
+    int numRanks;          /* likewise; 0: unknown */
+    const char *masterAddr;
+    const char *masterIface;
+    int masterPort;
+    const char *jobToken; /* if set, only ranks that know it may join */
+    int sendSleepUsec;
+    double timeoutSec; /* for the rendezvous, and for a rank that falls silent */
+} RankOptions;
+
+typedef struct DeviceOptions {
+    const char *nicFilter; /* a regular expression that a NIC's whole name must match */
+    const int *closestNic; /* for each GPU in order, the NIC that counts as closest */
+    int numClosestNics;
+    int showAllNuma;
+    int forceSinglePod;
+    int wallClockKhz; /* for a GPU that reports no clock rate */
+    int ibPort;       /* the port and the GID preference that the topology describes */
+    int ipAddressFamily;
+    int roceVersion;
+} DeviceOptions;
+
+typedef enum LogLevel {
+    LOG_LEVEL_TRACE, /* only with `verbose` */
+    LOG_LEVEL_INFO,
+    LOG_LEVEL_WARN,
+    LOG_LEVEL_PROMPT /* addressed to the user of an interactive test */
+} LogLevel;
+
+/** The library neither prints nor reads; it asks its caller. Any hook may be NULL. */
+typedef struct ContextHooks {
+    void *user;
+    /** One line, without its line end. May be called from any thread. */
+    void (*log)(void *user, LogLevel level, const char *line);
+    /** Waits a fraction of a second for the user to say "go on"; true once they have. */
+    bool (*userIsReady)(void *user);
+    /** Once this is non-zero, work ends with TB_ERR_INTERRUPTED. For signal handlers. */
+    const volatile sig_atomic_t *stopRequested;
+    int verbose;
+} ContextHooks;
+
+/** The strings and lists need only last through tb_context_open(). */
+typedef struct ContextOptions {
+    RankOptions ranks;
+    DeviceOptions devices;
+    ContextHooks hooks;
+} ContextOptions;
+
+static inline ContextOptions tb_context_defaults(void)
+{
+    ContextOptions options;
+
+    memset(&options, 0, sizeof options);
+    options.ranks.numRanks = 1;
+    options.ranks.masterPort = 29500;
+    options.ranks.timeoutSec = 120;
+    options.devices.wallClockKhz = 100000;
+    options.devices.ibPort = 1;
+    options.devices.ipAddressFamily = 4;
+    options.devices.roceVersion = 2;
+    return options;
+}
+
+#endif

@@ -1,0 +1,143 @@
+/* How a test runs. docs/environment.md gives each field's meaning under its variable's name. */
+#ifndef TB_OPTIONS_H
+#define TB_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define TB_MAX_PATTERN_BYTES 1024
+#define TB_NUM_LINE_KINDS    5
+#define TB_CU_MASK_WORDS     32
+#define TB_MAX_XCC_PREFS     1024
+#define TB_MAX_BLOCK_SIZE    1024
+#define TB_MAX_TRAFFIC_CLASS 255
+#define TB_MAX_SERVICE_LEVEL 15
+#define TB_MAX_QP_TIMEOUT    31
+
+typedef struct GeneralOptions {
+    int numIterations;    /* negative: seconds; 0: until interrupted */
+    int numSubIterations; /* 0: until interrupted */
+    int numWarmups;
+    int recordPerIteration;
+    int useHipEvents;
+    int useInteractive;
+    int useMultiStream;
+    int continueOnFailure; /* one failed Transfer leaves the others to finish */
+    int resultsOnAllRanks; /* 0: only rank 0 gets the figures, which suits large clusters */
+} GeneralOptions;
+
+typedef struct DataOptions {
+    int alwaysValidate; /* negative: never; 0: at the end; positive: after every iteration */
+    int blockBytes;
+    int byteOffset;
+    unsigned char fillPattern[TB_MAX_PATTERN_BYTES]; /* as they lie in memory */
+    int numFillPatternBytes;
+    int fillCompress[TB_NUM_LINE_KINDS]; /* percentages; all 0 for none */
+    int validateDirect;
+    int validateOnDevice;
+    int validateSource;
+} DataOptions;
+
+typedef enum GfxKernelType {
+    GFX_KERNEL_AUTO = -1,
+    GFX_KERNEL_REDUCE,
+    GFX_KERNEL_COPY
+} GfxKernelType;
+
+typedef struct GfxOptions {
+    int blockOrder;
+    int blockSize;                     /* 0: the best for the GPU's architecture */
+    uint32_t cuMask[TB_CU_MASK_WORDS]; /* all 0 for every CU */
+    int gfxKernel;
+    int prefXccTable[TB_MAX_XCC_PREFS]; /* a row for each executing GPU */
+    int numPrefXccs;
+    int seType;
+    int temporalMode;
+    int unrollFactor; /* 0: the best for the GPU's architecture */
+    int useSingleTeam;
+    int waveOrder;
+    int wordSize;
+    int maxHwQueues; /* the runtime's GPU_MAX_HW_QUEUES, for warnings only */
+} GfxOptions;
+
+typedef struct DmaOptions {
+    int useHsaCopy;
+    int enginesDisabled; /* the runtime was given HSA_ENABLE_SDMA=0; for warnings only */
+} DmaOptions;
+
+typedef enum GpuRegisterMode {
+    GPU_REGISTER_AUTO,
+    GPU_REGISTER_DMABUF,
+    GPU_REGISTER_PEERMEM
+} GpuRegisterMode;
+
+/** The class, level and port are ints, so that a value out of range is refused and not cut short.
+ */
+typedef struct NicOptions {
+    size_t chunkBytes; /* an upper bound on one work request */
+    int cqPollBatch;
+    int ibGidIndex; /* negative: automatic */
+    int ibPort;
+    int ipAddressFamily;
+    int maxRecvWorkReq;
+    int maxSendWorkReq;
+    int queueSize;
+    int roceVersion;
+    int useRelaxedOrder;
+    int serviceLevel;
+    int trafficClass; /* the whole byte: DSCP << 2 | ECN */
+    int useNuma;
+    int gpuRegister; /* a GpuRegisterMode */
+    int pkeyIndex;
+    int qpTimeout;     /* ACK timeout of 4.096 us << qpTimeout */
+    double timeoutSec; /* a Transfer fails after this long without progress */
+} NicOptions;
+
+typedef struct TdmOptions {
+    int blockOrder;
+    int blockSize;
+    int ldsBytes;
+} TdmOptions;
+
+typedef struct ConfigOptions {
+    GeneralOptions general;
+    DataOptions data;
+    GfxOptions gfx;
+    DmaOptions dma;
+    NicOptions nic;
+    TdmOptions tdm;
+} ConfigOptions;
+
+static inline ConfigOptions tb_config_defaults(void)
+{
+    ConfigOptions config;
+
+    memset(&config, 0, sizeof config);
+    config.general.numIterations = 10;
+    config.general.numSubIterations = 1;
+    config.general.numWarmups = 3;
+    config.general.useHipEvents = 1;
+    config.general.resultsOnAllRanks = 1;
+    config.data.blockBytes = 256;
+    config.data.validateOnDevice = 1;
+    config.gfx.wordSize = 4;
+    config.gfx.maxHwQueues = 4;
+    config.nic.chunkBytes = (size_t)1 << 30;
+    config.nic.cqPollBatch = 4;
+    config.nic.ibGidIndex = -1;
+    config.nic.ibPort = 1;
+    config.nic.ipAddressFamily = 4;
+    config.nic.maxRecvWorkReq = 16;
+    config.nic.maxSendWorkReq = 1024;
+    config.nic.queueSize = 100;
+    config.nic.roceVersion = 2;
+    config.nic.useRelaxedOrder = 1;
+    config.nic.qpTimeout = 18;
+    config.nic.timeoutSec = 10;
+    config.tdm.blockSize = 256;
+    return config;
+}
+
+#endif

@@ -1,0 +1,137 @@
+/* What a test measured. "Gb" means 10^9 bytes. */
+#ifndef TB_RESULTS_H
+#define TB_RESULTS_H
+
+#include "tb_topology.h"
+
+#define TB_MAX_XCCS       16
+#define TB_MAX_XCC_CUS    256
+#define TB_MAX_LISTED_QPS 16
+
+typedef enum ErrType {
+    ERR_NONE,
+    ERR_WARN, /* the figures may mislead */
+    ERR_FATAL /* the test, or the Transfer named, has no figures */
+} ErrType;
+
+typedef struct ErrResult {
+    ErrType errType;
+    tb_status status;
+    int rank;        /* the rank that saw it, or -1 where all did */
+    int transferIdx; /* or -1 for the whole test */
+    char errMsg[TB_MESSAGE_BYTES];
+} ErrResult;
+
+typedef enum Registration {
+    REGISTRATION_NONE,
+    REGISTRATION_HOST,
+    REGISTRATION_DMABUF,
+    REGISTRATION_PEERMEM
+} Registration;
+
+/** What one end of a NIC Transfer really used. */
+typedef struct NicEnd {
+    int rank;
+    int nic;
+    int port;
+    int lid;
+    GidEntry gid;
+    Registration registration;
+    int serviceLevel;
+    uint32_t qpNumbers[TB_MAX_LISTED_QPS]; /* of its first queue pairs */
+} NicEnd;
+
+typedef struct NicLink {
+    bool known; /* false for other executors, and where the ends never met */
+    bool isRead;
+    NicEnd src;
+    NicEnd dst;
+    LinkLayer linkLayer;
+    int mtuBytes;
+    int trafficClass; /* -1 where the link carries none */
+    int pkeyIndex;
+    int numQueuePairs; /* those that had data to move */
+    int readDepth;
+    int requestsInFlight; /* on each queue pair, at most */
+    size_t chunkBytes;
+} NicLink;
+
+typedef struct CuSet {
+    uint64_t bits[TB_MAX_XCCS][TB_MAX_XCC_CUS / 64];
+} CuSet;
+
+/** The figures are 0 unless `status` is TB_OK. */
+typedef struct TransferResult {
+    tb_status status;
+    const char *errMsg; /* the first cause of a failure, or NULL; one of `errResults` */
+    size_t numBytes;
+    double avgDurationMsec;
+    double avgBandwidthGbPerSec;
+    double *perIterMsec;    /* numTimedIterations of them with recordPerIteration, else NULL */
+    CuSet *perIterCUs;      /* likewise, for kernels only */
+    ExeDevice exeDevice;    /* with EXE_NIC_NEAREST resolved to a NIC */
+    ExeDevice exeDstDevice; /* the NIC at the destination; otherwise the same as exeDevice */
+    NicLink link;
+} TransferResult;
+
+/** The figures are 0 if any of its Transfers failed. */
+typedef struct ExeResult {
+    ExeDevice exeDevice;
+    size_t numBytes;
+    double avgDurationMsec;
+    double avgBandwidthGbPerSec;
+    double sumBandwidthGbPerSec;
+    int *transferIdx;
+    int numTransfers;
+} ExeResult;
+
+/** Starts zeroed; tb_results_release() frees it. The totals are 0 if any Transfer failed. */
+typedef struct TestResults {
+    int numTimedIterations;
+    size_t totalBytesTransferred; /* in one iteration */
+    double avgTotalDurationMsec;
+    double avgTotalBandwidthGbPerSec;
+    double overheadMsec;
+    ExeResult *exeResults; /* ordered by tb_exe_compare() */
+    int numExeResults;
+    TransferResult *tfrResults; /* in the order of the Transfers */
+    int numTfrResults;
+    ErrResult *errResults;
+    int numErrResults;
+    int numFailedTransfers; /* known on every rank */
+    int numCollectives;     /* steps that needed all ranks */
+} TestResults;
+
+static inline const char *tb_registration_name(Registration registration)
+{
+    static const char *const names[] = {"none", "host", "dmabuf", "peermem"};
+
+    return names[registration];
+}
+
+static inline void tb_cu_set_add(CuSet *set, unsigned xcc, unsigned cu)
+{
+    if (xcc < TB_MAX_XCCS && cu < TB_MAX_XCC_CUS)
+        set->bits[xcc][cu / 64] |= UINT64_C(1) << cu % 64;
+}
+
+static inline bool tb_cu_set_has(const CuSet *set, unsigned xcc, unsigned cu)
+{
+    return (set->bits[xcc][cu / 64] >> cu % 64 & 1U) != 0;
+}
+
+static inline void tb_results_release(TestResults *results)
+{
+    for (int i = 0; i < results->numExeResults; i++)
+        free(results->exeResults[i].transferIdx);
+    for (int i = 0; i < results->numTfrResults; i++) {
+        free(results->tfrResults[i].perIterMsec);
+        free(results->tfrResults[i].perIterCUs);
+    }
+    free(results->exeResults);
+    free(results->tfrResults);
+    free(results->errResults);
+    memset(results, 0, sizeof *results);
+}
+
+#endif

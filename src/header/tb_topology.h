@@ -1,0 +1,203 @@
+/* The devices of every rank, as plain data that ranks exchange once at start-up. */
+#ifndef TB_TOPOLOGY_H
+#define TB_TOPOLOGY_H
+
+#include "tb_transfer.h"
+
+#include <stdint.h>
+
+#define TB_MAX_CPUS     64 /* NUMA nodes */
+#define TB_MAX_GPUS     64
+#define TB_MAX_NICS     128
+#define TB_MAX_SLOTS    26
+#define TB_NAME_BYTES   64
+#define TB_PCI_ID_BYTES 16
+
+typedef struct CpuInfo {
+    char name[TB_NAME_BYTES];
+    int osIndex;  /* the kernel's number for this NUMA node */
+    int numCores; /* hardware threads that this process may use */
+    bool memoryAllowed;
+    uint64_t memoryBytes;
+    uint8_t distances[TB_MAX_CPUS];
+} CpuInfo;
+
+typedef enum GpuRuntime {
+    GPU_RUNTIME_NONE,
+    GPU_RUNTIME_HIP,
+    GPU_RUNTIME_CUDA
+} GpuRuntime;
+
+typedef enum GpuLinkType {
+    GPU_LINK_NONE, /* a GPU and itself, or unknown */
+    GPU_LINK_HT,
+    GPU_LINK_QPI,
+    GPU_LINK_PCIE,
+    GPU_LINK_INFB,
+    GPU_LINK_XGMI
+} GpuLinkType;
+
+typedef struct GpuLink {
+    uint8_t type; /* a GpuLinkType */
+    uint8_t hops;
+    bool peerAccess;
+} GpuLink;
+
+typedef struct GpuInfo {
+    char name[TB_NAME_BYTES];
+    char arch[16]; /* "gfx942", "sm_90" */
+    char pciBusId[TB_PCI_ID_BYTES];
+    uint64_t memoryBytes;
+    uint32_t memTypes; /* bit MemType is set for each kind, host kinds too, that it can allocate */
+    uint32_t exeTypes; /* likewise for the executors that it can run */
+    int numCus;
+    int numXccs;
+    int numDmaEngines;
+    int warpSize;
+    int maxSharedBytes;
+    bool largeBar;
+    GpuLink links[TB_MAX_GPUS];
+    int numaNode; /* an index into `cpus`, or -1 */
+    int numClosestNics;
+    uint8_t closestNics[TB_MAX_SLOTS]; /* active NICs by slot, the closest first */
+} GpuInfo;
+
+typedef enum LinkLayer {
+    LINK_LAYER_UNKNOWN,
+    LINK_LAYER_INFINIBAND,
+    LINK_LAYER_ETHERNET
+} LinkLayer;
+
+typedef enum GidType {
+    GID_TYPE_INFINIBAND,
+    GID_TYPE_ROCE_V1,
+    GID_TYPE_ROCE_V2
+} GidType;
+
+typedef struct GidEntry {
+    int index; /* -1: none */
+    GidType type;
+    uint8_t raw[16];
+    char netdev[16];
+} GidEntry;
+
+/** A NIC and its port DeviceOptions.ibPort. A number that could not be read is 0. */
+typedef struct NicInfo {
+    char name[TB_NAME_BYTES];
+    char pciBusId[TB_PCI_ID_BYTES]; /* empty without a PCI parent */
+    char firmware[TB_NAME_BYTES];
+    bool active;
+    char portState[16];
+    int port;
+    LinkLayer linkLayer;
+    int mtuBytes;
+    int numLanes;
+    uint64_t rateBitsPerSec;
+    uint64_t maxMsgBytes;
+    uint64_t portGuid;
+    int lid;
+    GidEntry gid; /* the automatic choice */
+    bool dmabufSupported;
+    int forcedTrafficClass; /* a driver-wide class that overrides ours, or -1 */
+    int numBondMembers;
+    double pcieGigatransfers; /* per second and lane, as trained */
+    int pcieLanes;
+    int numaNode;   /* an index into `cpus`, or -1 */
+    int closestGpu; /* -1 for none */
+} NicInfo;
+
+typedef struct RankTopology {
+    char hostname[TB_NAME_BYTES];
+    int podIndex;          /* -1 for none */
+    uint64_t memlockBytes; /* UINT64_MAX: unlimited */
+    GpuRuntime gpuRuntime;
+    bool gpuUndriven;     /* the PCI bus has a GPU that a module should drive, and none does */
+    char gpuProblem[512]; /* why no GPU module is in use; empty if one is */
+    char nicProblem[256]; /* why the verbs module is not in use; empty if it is */
+    int numNumaNodes;     /* hidden ones included */
+    int numCpus;
+    int numGpus;
+    int numNics;
+    CpuInfo *cpus;
+    GpuInfo *gpus;
+    NicInfo *nics;
+} RankTopology;
+
+typedef struct Topology {
+    int numRanks;
+    int rank; /* the caller's own */
+    RankTopology *ranks;
+} Topology;
+
+/** How many devices the index of an executor of this type counts. */
+static inline int tb_topology_num_executors(const RankTopology *host, ExeType type)
+{
+    if (type == EXE_CPU)
+        return host->numCpus;
+    return type == EXE_NIC ? host->numNics : host->numGpus;
+}
+
+/** How many devices the index of memory of this type counts. */
+static inline int tb_topology_num_memories(const RankTopology *host, MemType type)
+{
+    return tb_mem_is_gpu(type) || type == MEM_CPU_CLOSEST ? host->numGpus : host->numCpus;
+}
+
+/** The GPU that an executor runs on; NULL if it is not a GPU executor or there is no such GPU. */
+static inline const GpuInfo *tb_topology_gpu_of(const Topology *topology, ExeDevice exe)
+{
+    if (!tb_exe_is_gpu(exe.exeType) || exe.exeRank < 0 || exe.exeRank >= topology->numRanks ||
+        exe.exeIndex < 0 || exe.exeIndex >= topology->ranks[exe.exeRank].numGpus)
+        return NULL;
+    return &topology->ranks[exe.exeRank].gpus[exe.exeIndex];
+}
+
+/** XCCs for a kernel, engines for DMA, otherwise 0. */
+static inline int tb_topology_num_sub_indices(const Topology *topology, ExeDevice exe)
+{
+    const GpuInfo *gpu = tb_topology_gpu_of(topology, exe);
+
+    if (gpu == NULL)
+        return 0;
+    if (exe.exeType == EXE_GPU_GFX)
+        return gpu->numXccs;
+    return exe.exeType == EXE_GPU_DMA ? gpu->numDmaEngines : 0;
+}
+
+/** The NIC in a GPU's slot (0 is the closest), or -1. */
+static inline int tb_topology_nic_near_gpu(const RankTopology *host, int gpu, int slot)
+{
+    if (gpu < 0 || gpu >= host->numGpus || slot < 0 || slot >= host->gpus[gpu].numClosestNics)
+        return -1;
+    return host->gpus[gpu].closestNics[slot];
+}
+
+/** The NUMA node for the host side of a device whose own is @p numa_node; -1 if unknown. */
+static inline int tb_topology_home_node(const RankTopology *host, int numa_node)
+{
+    return numa_node < 0 && host->numCpus == 1 ? 0 : numa_node;
+}
+
+/** The first active NIC that is closest to this memory, or -1. */
+static inline int tb_topology_nic_near_memory(const RankTopology *host, MemDevice mem)
+{
+    if (tb_mem_is_gpu(mem.memType) || mem.memType == MEM_CPU_CLOSEST)
+        return tb_topology_nic_near_gpu(host, mem.memIndex, 0);
+    for (int nic = 0; nic < host->numNics; nic++) {
+        if (host->nics[nic].active &&
+            tb_topology_home_node(host, host->nics[nic].numaNode) == mem.memIndex)
+            return nic;
+    }
+    return -1;
+}
+
+static inline bool tb_topology_has_mem_type(const RankTopology *host, MemType type, int gpu)
+{
+    if (type == MEM_CPU || type == MEM_CPU_UNPINNED)
+        return true;
+    if (gpu < 0 || gpu >= host->numGpus)
+        return false;
+    return type == MEM_CPU_CLOSEST || (host->gpus[gpu].memTypes >> type & 1U) != 0;
+}
+
+#endif

@@ -1,0 +1,231 @@
+/* What to move, from where to where, and by which device. */
+#ifndef TB_TRANSFER_H
+#define TB_TRANSFER_H
+
+#include "tb_array.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#define TB_MAX_SRCS           8
+#define TB_MAX_DSTS           8
+#define TB_MAX_TEST_TRANSFERS 1048576
+#define TB_MAX_SUBEXECS       1048576
+#define TB_MAX_TRANSFER_BYTES ((size_t)1 << 42)
+
+typedef enum ExeType {
+    EXE_CPU,
+    EXE_GPU_GFX,
+    EXE_GPU_DMA,
+    EXE_NIC,
+    EXE_NIC_NEAREST,
+    EXE_GPU_BDMA,
+    EXE_GPU_TDM
+} ExeType;
+
+#define TB_NUM_EXE_TYPES 7
+#define TB_EXE_LETTERS   "CGDINBT"
+
+typedef enum MemType {
+    MEM_CPU,
+    MEM_CPU_CLOSEST, /* indexed by GPU */
+    MEM_CPU_COHERENT,
+    MEM_CPU_FINE = MEM_CPU_COHERENT,
+    MEM_CPU_NONCOHERENT,
+    MEM_CPU_UNCACHED,
+    MEM_CPU_UNPINNED,
+    MEM_GPU,
+    MEM_GPU_FINE,
+    MEM_GPU_UNCACHED,
+    MEM_MANAGED,
+    MEM_NULL
+} MemType;
+
+#define TB_MEM_LETTERS "CPBDKHGFUMN"
+
+typedef struct MemDevice {
+    MemType memType;
+    int memIndex;
+    int memRank;
+} MemDevice;
+
+typedef struct ExeDevice {
+    ExeType exeType;
+    int exeIndex;
+    int exeRank;
+    int exeSlot; /* EXE_NIC_NEAREST: 0 is the GPU's closest NIC, 1 the next */
+} ExeDevice;
+
+/** Begin with tb_transfer_new(): zero is not the default of every field. */
+typedef struct Transfer {
+    size_t numBytes; /* 0 from the parser where the line gives none */
+    MemDevice srcs[TB_MAX_SRCS];
+    int numSrcs;
+    MemDevice dsts[TB_MAX_DSTS];
+    int numDsts;
+    ExeDevice exeDevice;
+    int exeSubIndex; /* XCC, copy engine or peer NIC; -1 for none */
+    int exeSubSlot;
+    int numSubExecs;
+} Transfer;
+
+/** The Transfers of one test. Starts zeroed. */
+typedef struct TransferList {
+    Transfer *items;
+    int count;
+} TransferList;
+
+static inline bool tb_exe_is_gpu(ExeType type)
+{
+    return type == EXE_GPU_GFX || type == EXE_GPU_DMA || type == EXE_GPU_BDMA ||
+           type == EXE_GPU_TDM;
+}
+
+static inline bool tb_exe_is_nic(ExeType type)
+{
+    return type == EXE_NIC || type == EXE_NIC_NEAREST;
+}
+
+static inline bool tb_mem_is_cpu(MemType type)
+{
+    return type <= MEM_CPU_UNPINNED;
+}
+
+static inline bool tb_mem_is_gpu(MemType type)
+{
+    return type >= MEM_GPU && type <= MEM_MANAGED;
+}
+
+/** The three letters that result tables show. */
+static inline const char *tb_exe_label(ExeType type)
+{
+    static const char *const labels[] = {"CPU", "GPU", "DMA", "NIC", "NIC", "BMA", "TDM"};
+
+    return labels[type];
+}
+
+static inline const char *tb_mem_description(MemType type)
+{
+    static const char *const descriptions[] = {
+        "default CPU",  "closest CPU",  "coherent CPU", "non-coherent CPU",
+        "uncached CPU", "unpinned CPU", "default GPU",  "fine-grained GPU",
+        "uncached GPU", "managed",      "no",
+    };
+
+    return descriptions[type];
+}
+
+static inline MemDevice tb_mem_device(MemType type, int index, int rank)
+{
+    MemDevice mem = {type, index, rank};
+
+    return mem;
+}
+
+static inline ExeDevice tb_exe_device(ExeType type, int index, int rank)
+{
+    ExeDevice exe = {type, index, rank, 0};
+
+    return exe;
+}
+
+static inline bool tb_mem_equal(MemDevice a, MemDevice b)
+{
+    return a.memType == b.memType && a.memIndex == b.memIndex && a.memRank == b.memRank;
+}
+
+/** Orders by rank, type, index and slot, like strcmp. */
+static inline int tb_exe_compare(ExeDevice a, ExeDevice b)
+{
+    if (a.exeRank != b.exeRank)
+        return a.exeRank < b.exeRank ? -1 : 1;
+    if (a.exeType != b.exeType)
+        return a.exeType < b.exeType ? -1 : 1;
+    if (a.exeIndex != b.exeIndex)
+        return a.exeIndex < b.exeIndex ? -1 : 1;
+    return (a.exeSlot > b.exeSlot) - (a.exeSlot < b.exeSlot);
+}
+
+/** A Transfer with at most one source and one destination; MEM_NULL leaves that side empty. */
+static inline Transfer tb_transfer_new(MemDevice src, ExeDevice exe, MemDevice dst,
+                                       int num_subexecs, size_t num_bytes)
+{
+    Transfer transfer;
+
+    memset(&transfer, 0, sizeof transfer);
+    transfer.numBytes = num_bytes;
+    if (src.memType != MEM_NULL)
+        transfer.srcs[transfer.numSrcs++] = src;
+    if (dst.memType != MEM_NULL)
+        transfer.dsts[transfer.numDsts++] = dst;
+    transfer.exeDevice = exe;
+    transfer.exeSubIndex = -1;
+    transfer.numSubExecs = num_subexecs;
+    return transfer;
+}
+
+static inline tb_status tb_transfer_list_add(TransferList *list, const Transfer *transfer,
+                                             struct tb_error *err)
+{
+    Transfer *items;
+
+    if (list->count == TB_MAX_TEST_TRANSFERS)
+        return tb_error_set(err, TB_ERR_INVALID, "a test holds at most %d Transfers",
+                            TB_MAX_TEST_TRANSFERS);
+    items = (Transfer *)tb_array_grow(list->items, (size_t)list->count, sizeof *items);
+    if (items == NULL)
+        return tb_error_no_memory(err);
+    items[list->count++] = *transfer;
+    list->items = items;
+    return TB_OK;
+}
+
+static inline void tb_transfer_list_release(TransferList *list)
+{
+    free(list->items);
+    memset(list, 0, sizeof *list);
+}
+
+/** Part of a Transfer in the grammar's spelling, returned by value: `tb_mems_text(...).text`. */
+struct tb_spelling {
+    char text[208];
+};
+
+/** Such as "R0G1R0G2"; "N" for none. */
+static inline struct tb_spelling tb_mems_text(const MemDevice *mems, int count, bool with_ranks)
+{
+    struct tb_spelling out = {"N"};
+    size_t used = 0;
+
+    for (int i = 0; i < count; i++) {
+        if (with_ranks)
+            used +=
+                (size_t)snprintf(out.text + used, sizeof out.text - used, "R%d", mems[i].memRank);
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%c%d",
+                                 TB_MEM_LETTERS[mems[i].memType], mems[i].memIndex);
+    }
+    return out;
+}
+
+/** Such as "R0I2.5" or, @p with_slots, "N0B.4C". */
+static inline struct tb_spelling tb_exe_text(const Transfer *transfer, bool with_rank,
+                                             bool with_slots)
+{
+    const ExeDevice *exe = &transfer->exeDevice;
+    struct tb_spelling out;
+    char rank[16] = "", sub_index[16] = "", slot[2] = "", sub_slot[2] = "";
+
+    if (with_rank)
+        snprintf(rank, sizeof rank, "R%d", exe->exeRank);
+    if (transfer->exeSubIndex >= 0)
+        snprintf(sub_index, sizeof sub_index, ".%d", transfer->exeSubIndex);
+    if (with_slots && exe->exeSlot > 0)
+        slot[0] = (char)('A' + exe->exeSlot);
+    if (with_slots && transfer->exeSubSlot > 0)
+        sub_slot[0] = (char)('A' + transfer->exeSubSlot);
+    snprintf(out.text, sizeof out.text, "%s%c%d%s%s%s", rank, TB_EXE_LETTERS[exe->exeType],
+             exe->exeIndex, slot, sub_index, sub_slot);
+    return out;
+}
+
+#endif

@@ -1,0 +1,76 @@
+#include "platform/module.h"
+
+#include "tb_array.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <link.h>
+#include <unistd.h>
+
+/* From the directory of this code: a build tree, an installed library, an installed program. */
+static const char *const module_places[] = {".", "transferbench", "../lib/transferbench"};
+
+static bool find_own_file(char path[PATH_MAX])
+{
+    struct link_map *map = NULL;
+    Dl_info info;
+
+    if (dladdr1(module_places, &info, (void **)&map, RTLD_DL_LINKMAP) == 0)
+        return false;
+    return realpath(map->l_name[0] != '\0' ? map->l_name : "/proc/self/exe", path) != NULL;
+}
+
+static tb_status find_module(const char *name, char path[PATH_MAX], struct tb_error *err)
+{
+    char own_file[PATH_MAX];
+    const char *directory;
+
+    if (!find_own_file(own_file))
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "cannot find the program's own directory");
+    directory = dirname(own_file);
+    for (size_t i = 0; i < TB_COUNT(module_places); i++) {
+        snprintf(path, PATH_MAX, "%s/%s/transferbench-%s.so", directory, module_places[i], name);
+        if (access(path, F_OK) == 0)
+            return TB_OK;
+    }
+    return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                        "transferbench-%s.so was not built, or is not installed with %s", name,
+                        directory);
+}
+
+/* Clients take the loader's "No such file" for a failed run, though a missing vendor is normal. */
+static void explain_refusal(const char *name, const char *reason, struct tb_error *err)
+{
+    const char *missing = strstr(reason, ": cannot open shared object file");
+
+    if (missing != NULL)
+        tb_error_set(err, TB_ERR_UNSUPPORTED,
+                     "the %s module needs %.*s, which is not on the library path", name,
+                     (int)(missing - reason), reason);
+    else
+        tb_error_set(err, TB_ERR_UNSUPPORTED, "the %s module does not load: %s", name, reason);
+}
+
+const void *tb_module_load(const char *name, struct tb_module_header expected,
+                           enum tb_module_symbols symbols, struct tb_error *err)
+{
+    const struct tb_module_header *header;
+    char path[PATH_MAX];
+    void *handle;
+
+    if (find_module(name, path, err) != TB_OK)
+        return NULL;
+    handle = dlopen(path, RTLD_NOW | (symbols == TB_MODULE_GLOBAL ? RTLD_GLOBAL : RTLD_LOCAL));
+    if (handle == NULL) {
+        explain_refusal(name, dlerror(), err);
+        return NULL;
+    }
+    header = dlsym(handle, "tb_module_ops");
+    if (header == NULL || header->version != expected.version ||
+        header->ops_bytes != expected.ops_bytes) {
+        tb_error_set(err, TB_ERR_UNSUPPORTED, "%s belongs to another release", path);
+        return NULL;
+    }
+    return header;
+}

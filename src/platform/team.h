@@ -1,0 +1,23 @@
+/* Worker threads that are started once and reused, so that waking them costs microseconds. */
+#ifndef TB_PLATFORM_TEAM_H
+#define TB_PLATFORM_TEAM_H
+
+#include "tb_error.h"
+
+struct tb_team;
+
+typedef void tb_team_work(void *argument, int member);
+
+/** Grows @p team, which starts as NULL, to at least @p num_members threads. */
+tb_status tb_team_reserve(struct tb_team **team, int num_members, struct tb_error *err);
+
+/** Has each of the first @p num_members threads call @p work, and returns at once. */
+void tb_team_start(struct tb_team *team, int num_members, tb_team_work *work, void *argument);
+
+/** Returns when they have finished; the work must keep its own deadline. */
+void tb_team_wait(struct tb_team *team);
+
+/** Takes NULL. */
+void tb_team_free(struct tb_team *team);
+
+#endif
