@@ -1,0 +1,96 @@
+/*
+ * What the run loop asks of each kind of executor.
+ *
+ * For one test: check, prepare, (swap offers), connect, run and settle, release. Failures belong to
+ * tasks: a hook records one in `task->error` and goes on with the others, or returns an error,
+ * which fails all its tasks. Hooks skip tasks that are no longer tb_task_is_live().
+ */
+#ifndef TB_EXECUTORS_EXECUTOR_H
+#define TB_EXECUTORS_EXECUTOR_H
+
+#include "platform/memory/buffer.h"
+#include "platform/ranks/comm.h"
+#include "tb_plan.h"
+
+/** One executor's part in one Transfer. A NIC Transfer is two tasks, one for each end. */
+struct tb_task {
+    int index; /* of the Transfer in its test */
+    const Transfer *transfer;
+    struct tb_route route;
+    bool is_passive; /* the NIC end that posts nothing */
+
+    /* Filled and reset by the engine. A NIC end has only the buffer on its own side, and a buffer
+     * that a NIC has used is only ever given to that NIC again, on the same side. */
+    struct tb_buffer *srcs[TB_MAX_SRCS];
+    struct tb_buffer *dsts[TB_MAX_DSTS];
+
+    struct tb_bytes offer;      /* written by prepare, for the other end */
+    struct tb_bytes peer_offer; /* the other end's, for connect */
+    NicLink link;               /* the active end says what was really used */
+
+    double elapsed_ms; /* of the last run, all sub-iterations together */
+    CuSet *cus;        /* where not NULL, an empty set for run to fill */
+    struct tb_error error;
+};
+
+/** One device with its tasks in one test. */
+struct tb_executor {
+    const struct tb_executor_ops *ops;
+    ExeDevice device;
+    const ConfigOptions *config;
+    const Topology *topology;
+    struct tb_machine *machine;
+    struct tb_comm *comm; /* only for tb_comm_keep_alive(), which every long wait must call */
+    struct tb_task *tasks;
+    int num_tasks;
+
+    void *state;       /* the hooks' own, for this test */
+    void **retained;   /* the hooks' own for this device, kept between tests; NULL at first */
+    double elapsed_ms; /* of the last run */
+
+    struct tb_bytes warnings; /* see tb_executor_warn() */
+};
+
+/** Only `prepare`, `run` and `release` are required. */
+struct tb_executor_ops {
+    int min_srcs, max_srcs;
+    int min_dsts, max_dsts;
+
+    /** Pure, and asked on every rank. The devices named exist, and only NICs cross ranks. */
+    tb_status (*check)(const Topology *topology, const ConfigOptions *config,
+                       const Transfer *transfer, struct tb_route route, struct tb_error *err);
+
+    /** Untimed, on the caller's thread. */
+    tb_status (*prepare)(struct tb_executor *executor, struct tb_error *err);
+
+    /**
+     * All executors at once. Only here, in run and in settle may the thread be a worker; one of the
+     * executors gets the caller's own. All ranks connect before any runs.
+     */
+    tb_status (*connect)(struct tb_executor *executor, struct tb_error *err);
+
+    /** One iteration of the active tasks. Neither allocates nor logs, and has a deadline. */
+    tb_status (*run)(struct tb_executor *executor, struct tb_error *err);
+
+    /** Untimed, before validation: makes sure that the active tasks' data has landed. */
+    tb_status (*settle)(struct tb_executor *executor, struct tb_error *err);
+
+    /** Frees `state`; also after a failed prepare. Nothing may touch the buffers afterwards. */
+    void (*release)(struct tb_executor *executor);
+
+    /** Frees what was retained, when the context closes. */
+    void (*forget)(void *retained);
+};
+
+/** NULL for a kind that this release lacks. */
+const struct tb_executor_ops *tb_executor_ops_of(ExeType type);
+
+/** Adds a warning to the test's results. Not from `run`. */
+TB_PRINTF(2, 3) void tb_executor_warn(struct tb_executor *executor, const char *format, ...);
+
+static inline bool tb_task_is_live(const struct tb_task *task)
+{
+    return task->error.status == TB_OK;
+}
+
+#endif
