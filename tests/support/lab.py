@@ -1,0 +1,341 @@
+"""Drives the Soft-RoCE lab: one boot for a whole file, then any number of steps.
+
+    cluster = lab.fixture(nodes=2, nics=2)
+
+    def test_marks_every_packet(cluster):
+        with cluster.capture() as packets:
+            ranks = cluster.run("nicp2p", "64K", env={"NIC_TRAFFIC_CLASS": 128})
+        assert [rank.status for rank in ranks] == [0, 0]
+        assert {packet.ds_field for packet in packets} == {0x80}
+
+A port is (node, NIC). Each fault is a context manager that mends the fault at its end.
+"""
+
+import ipaddress
+import itertools
+import json
+import os
+import shlex
+import struct
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from support import product
+
+PAYLOAD_BYTES = 4096
+# Ethernet, IPv4, UDP, the base transport header and the invariant CRC.
+HEADER_BYTES = 14 + 20 + 8 + 12 + 4
+
+# Base transport opcodes of a reliable connection.
+WRITES = range(0x06, 0x0C)
+READ_REQUEST = 0x0C
+READ_RESPONSES = range(0x0D, 0x11)
+ACKNOWLEDGE = 0x11
+
+# Each node runs the numbered scripts that appear for it, in the background.
+AGENT = """
+cd "$LAB_DIR"
+for ((step = 0; ; step++)); do
+    name=step.$LAB_RANK.$step
+    until [[ -e $name.sh ]]; do lab_sleep 0.05; done
+    (setsid bash "$name.sh" >"$name.out" 2>"$name.err"; echo $? >"$name.status") 2>/dev/null &
+done
+"""
+
+
+def unavailable(reason):
+    """Skips the test, or fails it where TB_TEST_REQUIRE_ALL says that nothing may be missing."""
+    if os.environ.get("TB_TEST_REQUIRE_ALL") == "1":
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
+
+
+def require():
+    check = subprocess.run([product.SOURCE_DIR / "scripts/lab/prepare"], text=True,
+                           capture_output=True, timeout=600)
+    if check.returncode != 0:
+        unavailable(f"no Soft-RoCE lab: {check.stderr.strip()}")
+
+
+def address(port):
+    return f"198.18.{port[0]}.{port[1] + 1}"
+
+
+def switch_port(port):
+    return f"n{port[0]}p{port[1]}"
+
+
+def interface(port):
+    """The port's network device inside its node."""
+    return f"eth{port[1] + 1}"
+
+
+def ceiling_gb_per_sec(mbit):
+    """The most payload that a link shaped to `mbit` carries in full packets."""
+    return mbit * 1e6 / 8 * PAYLOAD_BYTES / (PAYLOAD_BYTES + HEADER_BYTES) / 1e9
+
+
+def command_line(*args, env=None, launcher=()):
+    """A shell command that runs the product."""
+    settings = [f"{name}={value}" for name, value in (env or {}).items()]
+    return shlex.join(map(str, ("env", *settings, *launcher, product.EXECUTABLE, *args)))
+
+
+@dataclass(frozen=True)
+class Packet:
+    time: float
+    source: str
+    destination: str
+    ds_field: int
+    frame_bytes: int
+    opcode: int
+    queue_pair: int
+
+
+def parse_frame(seconds, frame, frame_bytes):
+    ip = frame[14:]
+    if ip[0] >> 4 == 4:
+        ds_field, source, destination, udp = ip[1], ip[12:16], ip[16:20], ip[(ip[0] & 15) * 4:]
+    else:
+        ds_field = int.from_bytes(ip[:2], "big") >> 4 & 0xFF
+        source, destination, udp = ip[8:24], ip[24:40], ip[40:]
+    transport = udp[8:]
+    return Packet(seconds, str(ipaddress.ip_address(source)),
+                  str(ipaddress.ip_address(destination)), ds_field, frame_bytes,
+                  opcode=transport[0], queue_pair=int.from_bytes(transport[5:8], "big"))
+
+
+def read_pcap(path):
+    """The packets in a capture made by the lab."""
+    data = Path(path).read_bytes()
+    assert data[:4] == struct.pack("<I", 0xA1B2C3D4), f"{path} is not a pcap file"
+    packets, offset = [], 24
+    while offset < len(data):
+        seconds, microseconds, stored, frame_bytes = struct.unpack_from("<4I", data, offset)
+        offset += 16
+        frame = data[offset:offset + stored]
+        packets.append(parse_frame(seconds + microseconds / 1e6, frame, frame_bytes))
+        offset += stored
+    return packets
+
+
+def read_text(path):
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+class Step:
+    """A shell command running on one node."""
+
+    def __init__(self, cluster, node, command, json_path=None):
+        self.cluster, self.node, self.command, self.json_path = cluster, node, command, json_path
+        self._name = f"step.{node}.{next(cluster.counters[node])}"
+        self._file("new").write_text(f"echo $$ >{self._name}.pid\n{command}\n")
+        self._file("new").rename(self._file("sh"))
+
+    def _file(self, suffix):
+        return self.cluster.dir / f"{self._name}.{suffix}"
+
+    def text(self, stream="out"):
+        return read_text(self._file(stream))
+
+    def done(self):
+        return self.text("status").endswith("\n")
+
+    def wait_for(self, words, stream="out", timeout=120):
+        self._wait(lambda: self.done() or words in self.text(stream), timeout)
+        assert words in self.text(stream), f"no {words!r} from {self}"
+
+    def finish(self, timeout=120):
+        self._wait(self.done, timeout)
+        document = read_text(self.json_path) if self.json_path else ""
+        return product.Outcome(int(self.text("status")), self.text("out"), self.text("err"),
+                               json.loads(document) if document else None)
+
+    def kill(self, signal="KILL"):
+        """Signals the command and everything that it started."""
+        Step(self.cluster, self.node, f"kill -{signal} -- -$(<{self._name}.pid)").finish()
+
+    def _wait(self, condition, timeout):
+        if not self.cluster.wait_until(condition, timeout):
+            self.cluster.stop_steps()
+            pytest.fail(f"still waiting after {timeout} s for {self}", pytrace=False)
+
+    def __str__(self):
+        return f"node{self.node}: {self.command}\n{self.text('out')}{self.text('err')}"
+
+
+def finish(steps, timeout=120):
+    return [step.finish(timeout) for step in steps]
+
+
+class Cluster:
+    def __init__(self, directory, nodes, nics, **options):
+        self.dir = directory / "shared"
+        self.nodes, self.nics = range(nodes), range(nics)
+        self.ports = list(itertools.product(self.nodes, self.nics))
+        self.counters = [itertools.count() for _ in self.nodes]
+        self._serial = itertools.count()
+        self._steps = []
+        self._log = directory / "log"
+        self.dir.mkdir()
+        options = {"nodes": nodes, "nics": nics, "dir": self.dir, "timeout": 850} | options
+        words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+        with open(self._log, "wb") as log:
+            self._lab = subprocess.Popen(
+                [product.SOURCE_DIR / "scripts/roce-lab", *words, "--", AGENT],
+                stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def close(self):
+        self._lab.terminate()
+        self._lab.wait(30)
+
+    def wait_until(self, condition, timeout):
+        deadline = time.monotonic() + timeout
+        while not condition():
+            if self._lab.poll() is not None:
+                pytest.fail(f"the lab has stopped:\n{read_text(self._log)}", pytrace=False)
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.03)
+        return True
+
+    def wait_for_boot(self):
+        booted = [self.dir / f".lab/barrier..booted.{node}" for node in self.nodes]
+        assert self.wait_until(lambda: all(map(Path.exists, booted)), 300), "the lab did not boot"
+
+    def stop_steps(self):
+        """Ends what is still running, so that one hang does not spoil the later tests."""
+        steps, self._steps = self._steps, []
+        for step in steps:
+            if not step.done():
+                step.kill()
+
+    def new_path(self, suffix):
+        """An unused name that the test, the nodes and the switch can all use."""
+        return self.dir / f"file.{next(self._serial)}{suffix}"
+
+    def spawn(self, node, command, json_path=None):
+        self._steps.append(Step(self, node, command, json_path))
+        return self._steps[-1]
+
+    def shell(self, node, command):
+        """Runs a shell command that must succeed, and returns its output."""
+        step = self.spawn(node, f"set -e; {command}")
+        assert step.finish().status == 0, str(step)
+        return step.text()
+
+    def switch(self, command):
+        """The same on the switch."""
+        return self.shell(0, f"lab_switch {shlex.quote(command)}")
+
+    def start(self, *args, env=None, envs=None, nodes=None, launcher=()):
+        """Starts the product, and returns a Step for each rank.
+
+        Rank r runs on nodes[r] (by default, one on each node) with `env` and envs[r]. Rank 0
+        writes OUTPUT_JSON. With a `launcher` such as mpirun, give one node.
+        """
+        nodes = self.nodes if nodes is None else nodes
+        json_path = self.new_path(".json")
+        common = {"TB_NUM_RANKS": len(nodes), "TB_MASTER_ADDR": f"198.19.0.{nodes[0] + 1}",
+                  "TB_MASTER_PORT": 20000 + next(self._serial)}
+        steps = []
+        for rank, node in enumerate(nodes):
+            settings = common | {"TB_RANK": rank} if len(nodes) > 1 else {}
+            if rank == 0:
+                settings["OUTPUT_JSON"] = json_path
+            settings |= (env or {}) | (envs[rank] if envs else {})
+            command = "exec " + command_line(*args, env=settings, launcher=launcher)
+            steps.append(self.spawn(node, command, json_path if rank == 0 else None))
+        return steps
+
+    def run(self, *args, timeout=120, **options):
+        """As `start`, but waits and returns each rank's product.Outcome."""
+        return finish(self.start(*args, **options), timeout)
+
+    @contextmanager
+    def capture(self):
+        """Gives a list that holds, afterwards, every RoCE packet that entered the switch."""
+        path, packets = self.new_path(".pcap"), []
+        self.switch(f"lab_capture_start {shlex.quote(str(path))}")
+        try:
+            yield packets
+        finally:
+            self.switch("lab_capture_stop")
+        packets.extend(read_pcap(path))
+        path.unlink()
+
+    @contextmanager
+    def on_switch(self, change, undo):
+        self.switch(change)
+        try:
+            yield
+        finally:
+            self.switch(undo)
+
+    @contextmanager
+    def on_node(self, node, change, undo):
+        self.shell(node, change)
+        try:
+            yield
+        finally:
+            self.shell(node, undo)
+
+    def slow_receivers(self, mbit, ports=None, burst="9k"):
+        """Shapes what the switch sends to these ports (by default, to all)."""
+        names = [switch_port(port) for port in ports or self.ports]
+        shape = f"root tbf rate {mbit}mbit burst {burst} limit 8m"
+        return self.on_switch("\n".join(f"tc qdisc add dev {name} {shape}" for name in names),
+                              "\n".join(f"tc qdisc del dev {name} root" for name in names))
+
+    def _queue(self, port, discipline):
+        return self.on_node(port[0], f"tc qdisc add dev {interface(port)} root {discipline}",
+                            f"tc qdisc del dev {interface(port)} root")
+
+    def slow_sender(self, mbit, port, burst="9k"):
+        return self._queue(port, f"tbf rate {mbit}mbit burst {burst} limit 8m")
+
+    def lossy_sender(self, percent, port):
+        return self._queue(port, f"netem loss {percent}%")
+
+    def cut_cable(self, port):
+        """The port stays active, but nothing passes."""
+        link = f"ip link set {switch_port(port)}"
+        return self.on_switch(f"{link} nomaster", f"{link} master fabric")
+
+    def port_down(self, port):
+        link = f"ip link set {interface(port)}"
+        # Taking the link down also removes its route.
+        route = f"ip route add 198.18.0.0/16 dev {interface(port)} table {port[1] + 100}"
+        return self.on_node(port[0], f"{link} down", f"{link} up; {route}")
+
+    def port_mtu(self, mtu, port):
+        link = f"ip link set {interface(port)}"
+        return self.on_node(port[0], f"{link} mtu {mtu}", f"{link} mtu 4200")
+
+    def switch_mtu(self, mtu, port):
+        """The switch drops larger frames on their way to the port, and neither end is told."""
+        link = f"ip link set {switch_port(port)}"
+        return self.on_switch(f"{link} mtu {mtu}", f"{link} mtu 4200")
+
+
+def fixture(nodes, nics, **options):
+    """A fixture that boots one lab for the file. Options are those of scripts/roce-lab."""
+
+    @pytest.fixture(scope="module")
+    def cluster():
+        require()
+        with tempfile.TemporaryDirectory() as directory:
+            running = Cluster(Path(directory).resolve(), nodes, nics, **options)
+            try:
+                running.wait_for_boot()
+                yield running
+            finally:
+                running.close()
+
+    return cluster
