@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2034 # The scripts that source this file use its variables.
 
 PATH=$PATH:/usr/sbin:/sbin
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+build=$(realpath -m "${BUILD_DIR:-$root/build}")
 cache=${XDG_CACHE_HOME:-${HOME:-/var/tmp}/.cache}/transferbench
 program=${0##*/}
 failure_status=1
@@ -21,4 +23,39 @@ die() {
 # Prints the comment at the top of the running script.
 usage() {
     sed -n '2,/^set /s/^# \?//p' "$0"
+}
+
+# Runs its arguments, and shows their output only if they fail.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || { echo "$output" >&2 && return 1; }
+}
+
+# Prints the first of the directories that holds the file.
+first_with() { # FILE DIRECTORY...
+    local directory
+    for directory in "${@:2}"; do
+        [[ $directory && -e $directory/$1 ]] && echo "$directory" && return
+    done
+    return 1
+}
+
+# The machine's own SDK, or else the one that scripts/setup fetched.
+find_rocm() {
+    first_with lib/libamdhip64.so "${ROCM_PATH:-}" /opt/rocm "$cache/rocm"
+}
+
+find_cuda() {
+    local nvcc
+    nvcc=$(realpath -q "$(command -v nvcc)") || nvcc=''
+    first_with bin/nvcc "${CUDA_PATH:-}" /usr/local/cuda "${nvcc%/bin/nvcc}" "$cache/cuda"
+}
+
+# Configures $build with the tests and every SDK at hand, and builds it.
+build_with_tests() {
+    local sdk options=(-DTB_BUILD_TESTS=ON ${TB_WERROR:+"-DTB_WERROR=$TB_WERROR"})
+    if sdk=$(find_rocm); then options+=("-DROCM_PATH=$sdk"); fi
+    if sdk=$(find_cuda); then options+=("-DCUDAToolkit_ROOT=$sdk"); fi
+    cmake -S "$root" -B "$build" "${options[@]}"
+    cmake --build "$build" --parallel "$(nproc)"
 }
