@@ -9,6 +9,4 @@ target_link_libraries(tb_library PUBLIC tb_header
                                  PRIVATE PkgConfig::HWLOC Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(modules)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/client/CMakeLists.txt)
-    add_subdirectory(client)
-endif()
+add_subdirectory(client)

@@ -1,0 +1,26 @@
+/* A report that appears under its name whole or not at all. */
+#ifndef TB_CLIENT_OUTPUT_ATOMIC_FILE_H
+#define TB_CLIENT_OUTPUT_ATOMIC_FILE_H
+
+#include "tb_error.h"
+
+/** Starts zeroed. */
+struct tb_atomic_file {
+    FILE *stream; /* write here; errors are found by tb_atomic_file_check() and at the commit */
+    char *path;
+    char *temporary; /* NULL for a pipe or a device, which is written in place */
+};
+
+/** Call it before the run, so that a path that cannot be written costs no measurements. */
+tb_status tb_atomic_file_open(struct tb_atomic_file *file, const char *path, struct tb_error *err);
+
+/** Fails if anything so far could not be written. */
+tb_status tb_atomic_file_check(struct tb_atomic_file *file, struct tb_error *err);
+
+/** Puts the file in place, and releases it whatever the outcome. */
+tb_status tb_atomic_file_commit(struct tb_atomic_file *file, struct tb_error *err);
+
+/** Discards what was not committed. */
+void tb_atomic_file_release(struct tb_atomic_file *file);
+
+#endif

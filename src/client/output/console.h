@@ -1,0 +1,27 @@
+/*
+ * Standard output. Control characters other than line end and tab, and bytes that are not UTF-8,
+ * come out as '?', so that a host's or a device's name cannot drive the terminal.
+ */
+#ifndef TB_CLIENT_OUTPUT_CONSOLE_H
+#define TB_CLIENT_OUTPUT_CONSOLE_H
+
+#include "tb_error.h"
+
+#include <stdbool.h>
+
+/** Does nothing on a muted rank, so callers need not ask who prints. */
+TB_PRINTF(1, 2) void tb_print(const char *format, ...);
+
+/** A line of @p width times @p mark. */
+void tb_print_rule(char mark, int width);
+
+/** One whole line, at once. Any thread may call it. */
+void tb_print_message(const char *prefix, const char *text, bool even_if_muted);
+
+void tb_console_mute(bool muted);
+bool tb_console_is_muted(void);
+
+/** Fails once anything could not be written, as to a closed pipe or a full disk. */
+tb_status tb_console_flush(struct tb_error *err);
+
+#endif

@@ -1,0 +1,30 @@
+/* Values as docs/output.md spells them. Each returns a new reference, for "o" in json_pack(). */
+#ifndef TB_CLIENT_OUTPUT_JSON_H
+#define TB_CLIENT_OUTPUT_JSON_H
+
+#include "tb_results.h"
+
+#include <jansson.h>
+
+/** Use it for all text from outside: json_string() fails on bytes that are not UTF-8. NULL: null.
+ */
+json_t *tb_json_text(const char *text);
+
+/** null unless @p known and finite. */
+json_t *tb_json_figure(bool known, double value);
+
+/** null for a negative number, which means "none" or "unknown". */
+json_t *tb_json_index(int value);
+
+/** null if there is none. */
+json_t *tb_json_gid(const GidEntry *gid);
+
+json_t *tb_json_link_layer(LinkLayer layer);
+json_t *tb_json_memory(MemDevice mem);
+
+/** null if the ends never met. */
+json_t *tb_json_link(const Topology *topology, const NicLink *link);
+
+json_t *tb_json_message(const ErrResult *message);
+
+#endif

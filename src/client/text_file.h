@@ -1,0 +1,24 @@
+/* Text files as people save them: any line ends, a byte-order mark, no final line end. */
+#ifndef TB_CLIENT_TEXT_FILE_H
+#define TB_CLIENT_TEXT_FILE_H
+
+#include "tb_array.h"
+
+#define TB_MAX_FILE_BYTES ((size_t)256 << 20)
+
+/** Starts zeroed. */
+struct tb_text_file {
+    struct tb_bytes bytes;
+    char *next;      /* all that is still unread, as one string */
+    int line_number; /* of the line last returned, from 1 */
+};
+
+/** Reads it whole. Refuses binary data, and more than TB_MAX_FILE_BYTES; messages name the path. */
+tb_status tb_text_file_read(struct tb_text_file *file, const char *path, struct tb_error *err);
+
+/** The next line without its end, which lasts as long as @p file; NULL after the last. */
+char *tb_text_file_next_line(struct tb_text_file *file);
+
+void tb_text_file_release(struct tb_text_file *file);
+
+#endif
