@@ -87,7 +87,8 @@ typedef struct NicInfo {
     char pciBusId[TB_PCI_ID_BYTES]; /* empty without a PCI parent */
     char firmware[TB_NAME_BYTES];
     bool active;
-    char portState[16];
+    char portState[16]; /* "ACTIVE", "DOWN" and so on; "UNKNOWN" where it could not be read */
+    char problem[128];  /* why it is not active, such as "port 1 is DOWN" */
     int port;
     LinkLayer linkLayer;
     int mtuBytes;
@@ -96,7 +97,7 @@ typedef struct NicInfo {
     uint64_t maxMsgBytes;
     uint64_t portGuid;
     int lid;
-    GidEntry gid; /* the automatic choice */
+    GidEntry gid; /* the automatic choice; none unless the port is active and RoCE */
     bool dmabufSupported;
     int forcedTrafficClass; /* a driver-wide class that overrides ours, or -1 */
     int numBondMembers;
