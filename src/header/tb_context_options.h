@@ -32,6 +32,7 @@ typedef struct DeviceOptions {
     const int *closestNic; /* for each GPU in order, the NIC that counts as closest */
     int numClosestNics;
     int showAllNuma;
+    int widenAffinity; /* use the whole cpuset, not the one core or socket that a launcher chose */
     int forceSinglePod;
     int wallClockKhz; /* for a GPU that reports no clock rate */
     int ibPort;       /* the port and the GID preference that the topology describes */
