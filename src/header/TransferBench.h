@@ -3,6 +3,7 @@
 #define TRANSFERBENCH_H
 
 #include "tb_context.h"
+#include "tb_parse.h"
 #include "tb_statistics.h"
 
 #endif

@@ -56,6 +56,14 @@ typedef struct ExeDevice {
     int exeSlot; /* EXE_NIC_NEAREST: 0 is the GPU's closest NIC, 1 the next */
 } ExeDevice;
 
+/** One NIC Transfer's own traffic class and service level. Zeroed, NicOptions gives both. */
+typedef struct NicMarking {
+    int hasTrafficClass;
+    int trafficClass;
+    int hasServiceLevel;
+    int serviceLevel;
+} NicMarking;
+
 /** Begin with tb_transfer_new(): zero is not the default of every field. */
 typedef struct Transfer {
     size_t numBytes; /* 0 from the parser where the line gives none */
@@ -67,6 +75,7 @@ typedef struct Transfer {
     int exeSubIndex; /* XCC, copy engine or peer NIC; -1 for none */
     int exeSubSlot;
     int numSubExecs;
+    NicMarking marking;
 } Transfer;
 
 /** The Transfers of one test. Starts zeroed. */
@@ -164,6 +173,16 @@ static inline Transfer tb_transfer_new(MemDevice src, ExeDevice exe, MemDevice d
     return transfer;
 }
 
+static inline int tb_transfer_traffic_class(const Transfer *transfer, int configured)
+{
+    return transfer->marking.hasTrafficClass ? transfer->marking.trafficClass : configured;
+}
+
+static inline int tb_transfer_service_level(const Transfer *transfer, int configured)
+{
+    return transfer->marking.hasServiceLevel ? transfer->marking.serviceLevel : configured;
+}
+
 static inline tb_status tb_transfer_list_add(TransferList *list, const Transfer *transfer,
                                              struct tb_error *err)
 {
@@ -207,7 +226,22 @@ static inline struct tb_spelling tb_mems_text(const MemDevice *mems, int count, 
     return out;
 }
 
-/** Such as "R0I2.5" or, @p with_slots, "N0B.4C". */
+/** Such as "@104/3", "@104" or "@/3"; empty for a Transfer that is marked as configured. */
+static inline struct tb_spelling tb_marking_text(NicMarking marking)
+{
+    struct tb_spelling out;
+    char traffic_class[16] = "", level[16] = "";
+
+    if (marking.hasTrafficClass)
+        snprintf(traffic_class, sizeof traffic_class, "%d", marking.trafficClass);
+    if (marking.hasServiceLevel)
+        snprintf(level, sizeof level, "/%d", marking.serviceLevel);
+    snprintf(out.text, sizeof out.text, "%s%s%s",
+             marking.hasTrafficClass || marking.hasServiceLevel ? "@" : "", traffic_class, level);
+    return out;
+}
+
+/** Such as "R0I2.5", "I0.1@104" or, @p with_slots, "N0B.4C". */
 static inline struct tb_spelling tb_exe_text(const Transfer *transfer, bool with_rank,
                                              bool with_slots)
 {
@@ -223,8 +257,8 @@ static inline struct tb_spelling tb_exe_text(const Transfer *transfer, bool with
         slot[0] = (char)('A' + exe->exeSlot);
     if (with_slots && transfer->exeSubSlot > 0)
         sub_slot[0] = (char)('A' + transfer->exeSubSlot);
-    snprintf(out.text, sizeof out.text, "%s%c%d%s%s%s", rank, TB_EXE_LETTERS[exe->exeType],
-             exe->exeIndex, slot, sub_index, sub_slot);
+    snprintf(out.text, sizeof out.text, "%s%c%d%s%s%s%.40s", rank, TB_EXE_LETTERS[exe->exeType],
+             exe->exeIndex, slot, sub_index, sub_slot, tb_marking_text(transfer->marking).text);
     return out;
 }
 
