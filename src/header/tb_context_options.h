@@ -38,6 +38,7 @@ typedef struct DeviceOptions {
     int ibPort;       /* the port and the GID preference that the topology describes */
     int ipAddressFamily;
     int roceVersion;
+    double gpuTimeoutSec; /* for any work on a GPU, on top of ample time for its bytes */
 } DeviceOptions;
 
 typedef enum LogLevel {
@@ -75,6 +76,7 @@ static inline ContextOptions tb_context_defaults(void)
     options.ranks.masterPort = 29500;
     options.ranks.timeoutSec = 120;
     options.devices.wallClockKhz = 100000;
+    options.devices.gpuTimeoutSec = 30;
     options.devices.ibPort = 1;
     options.devices.ipAddressFamily = 4;
     options.devices.roceVersion = 2;

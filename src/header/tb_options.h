@@ -55,8 +55,8 @@ typedef struct GfxOptions {
     int numPrefXccs;
     int seType;
     int temporalMode;
-    int unrollFactor; /* 0: the best for the GPU's architecture */
-    int useSingleTeam;
+    int unrollFactor;  /* 0: the best for the GPU's architecture */
+    int useSingleTeam; /* negative: the best way of sharing for the GPU's architecture */
     int waveOrder;
     int wordSize;
     int maxHwQueues; /* the runtime's GPU_MAX_HW_QUEUES, for warnings only */
@@ -122,6 +122,7 @@ static inline ConfigOptions tb_config_defaults(void)
     config.general.resultsOnAllRanks = 1;
     config.data.blockBytes = 256;
     config.data.validateOnDevice = 1;
+    config.gfx.useSingleTeam = -1;
     config.gfx.wordSize = 4;
     config.gfx.maxHwQueues = 4;
     config.nic.chunkBytes = (size_t)1 << 30;

@@ -55,7 +55,9 @@ typedef struct GpuInfo {
     int numDmaEngines;
     int warpSize;
     int maxSharedBytes;
+    int wallClockKhz; /* of the clock that kernels read */
     bool largeBar;
+    bool pageableAccess; /* kernels can use host memory that is not pinned */
     GpuLink links[TB_MAX_GPUS];
     int numaNode; /* an index into `cpus`, or -1 */
     int numClosestNics;

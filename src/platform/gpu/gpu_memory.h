@@ -4,11 +4,15 @@
 
 #include "platform/memory/buffer.h"
 
-/** Allocates `allocated_bytes` of GPU or managed memory, and sets `base` and `device_base`. */
+/**
+ * Allocates `allocated_bytes`, and sets `base` and `device_base`. Besides GPU and managed memory it
+ * serves coherent, non-coherent and uncached host memory, which only the runtime can make, and
+ * which follows the calling thread's NUMA policy.
+ */
 tb_status tb_gpu_memory_allocate(struct tb_buffer *buffer, struct tb_error *err);
 void tb_gpu_memory_free(struct tb_buffer *buffer);
 
-/** Pins the host memory at `base` as its MemType asks, for all GPUs, and sets `device_base`. */
+/** Pins the ordinary host memory at `base` for all GPUs, and sets `device_base`. */
 tb_status tb_gpu_memory_pin(struct tb_buffer *buffer, struct tb_error *err);
 void tb_gpu_memory_unpin(struct tb_buffer *buffer);
 

@@ -11,6 +11,8 @@ struct tb_gpus;
  * Loads the first GPU module that finds a device, and fills the host's `gpuRuntime`, `numGpus` and
  * `gpus` (from malloc; all but `numaNode` and the closest NICs). Without one, @p gpus stays NULL
  * and `gpuProblem` gives each module's reason, which is not an error.
+ *
+ * @param gpus starts as NULL, and needs tb_gpus_close() even after a failure
  */
 tb_status tb_gpus_open(const DeviceOptions *options, RankTopology *host, struct tb_gpus **gpus,
                        struct tb_error *err);

@@ -1,0 +1,86 @@
+/* Allocating, pinning and exporting. */
+#include "platform/gpu/gpu_memory.h"
+
+#include "platform/gpu/gpu_device.h"
+
+/* Any GPU will do for host memory; one that is in use already costs no start-up. */
+static struct tb_gpu *gpu_for(const struct tb_buffer *buffer)
+{
+    struct tb_gpus *gpus = buffer->machine->gpus;
+    MemType type = buffer->device.memType;
+
+    if (tb_mem_is_gpu(type) || type == MEM_CPU_CLOSEST)
+        return &gpus->devices[buffer->device.memIndex];
+    return &gpus->devices[gpus->last_selected];
+}
+
+tb_status tb_gpu_memory_allocate(struct tb_buffer *buffer, struct tb_error *err)
+{
+    MemType type = buffer->device.memType;
+    void *memory = NULL;
+    struct tb_gpu *gpu;
+
+    if (buffer->machine->gpus == NULL)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "%s memory needs a GPU",
+                            tb_mem_description(type));
+    gpu = gpu_for(buffer);
+    if ((gpu->info.memTypes >> type & 1U) == 0)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "GPU %d (%s) offers no %s memory", gpu->index,
+                            gpu->info.arch, tb_mem_description(type));
+    if (tb_gpu_select(gpu, err) != TB_OK ||
+        gpu->ops->allocate(type, buffer->allocated_bytes, &memory, err) != TB_OK) {
+        tb_error_locate(err, "cannot allocate %zu bytes of %s memory (%c%d)",
+                        buffer->allocated_bytes, tb_mem_description(type), TB_MEM_LETTERS[type],
+                        buffer->device.memIndex);
+        return err->status;
+    }
+    buffer->base = memory;
+    buffer->device_base = memory;
+    return TB_OK;
+}
+
+void tb_gpu_memory_free(struct tb_buffer *buffer)
+{
+    if (buffer->base != NULL && tb_gpu_select_to_free(gpu_for(buffer)))
+        buffer->machine->gpus->ops->deallocate(buffer->device.memType, buffer->base);
+    buffer->base = NULL;
+    buffer->device_base = NULL;
+}
+
+tb_status tb_gpu_memory_pin(struct tb_buffer *buffer, struct tb_error *err)
+{
+    struct tb_gpu *gpu = gpu_for(buffer);
+
+    if (tb_gpu_select(gpu, err) == TB_OK &&
+        gpu->ops->pin(buffer->base, buffer->allocated_bytes, &buffer->device_base, err) == TB_OK)
+        return TB_OK;
+    tb_error_locate(err, "cannot pin %zu bytes of host memory", buffer->allocated_bytes);
+    return err->status;
+}
+
+void tb_gpu_memory_unpin(struct tb_buffer *buffer)
+{
+    if (buffer->device_base != NULL && tb_gpu_select_to_free(gpu_for(buffer)))
+        buffer->machine->gpus->ops->unpin(buffer->base);
+    buffer->device_base = NULL;
+}
+
+tb_status tb_gpu_memory_export(const struct tb_buffer *buffer, struct tb_dmabuf *dmabuf,
+                               struct tb_error *err)
+{
+    struct tb_gpu *gpu = gpu_for(buffer);
+
+    dmabuf->fd = -1;
+    if (buffer->device.memType == MEM_MANAGED)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "managed memory has no dma-buf");
+    TB_TRY(tb_gpu_select(gpu, err));
+    return gpu->ops->export_dmabuf(buffer->base, buffer->allocated_bytes, &dmabuf->fd,
+                                   &dmabuf->offset, err);
+}
+
+void tb_gpu_memory_close_export(const struct tb_buffer *buffer, struct tb_dmabuf *dmabuf)
+{
+    if (dmabuf->fd >= 0)
+        buffer->machine->gpus->ops->close_dmabuf(dmabuf->fd);
+    dmabuf->fd = -1;
+}

@@ -1,0 +1,99 @@
+/*
+ * What a GPU module offers: the thinnest layer that makes HIP and CUDA look alike.
+ *
+ * Hooks without a `gpu` act on the GPU that the calling thread last selected. Those that free
+ * something may wait for the device; no other hook does.
+ */
+#ifndef TB_PLATFORM_GPU_GPU_OPS_H
+#define TB_PLATFORM_GPU_GPU_OPS_H
+
+#include "platform/module.h"
+#include "tb_options.h"
+#include "tb_topology.h"
+
+#define TB_GPU_OPS_VERSION 1
+#define TB_GPU_HOST        (-1)
+
+/** Every kernel takes one structure (modules/kernels/arguments.h), which a launch copies. */
+struct tb_gpu_launch {
+    void *kernel;
+    unsigned num_blocks;
+    unsigned num_threads;
+    unsigned shared_bytes;
+    void *arguments;
+};
+
+struct tb_gpu_copy {
+    void *dst;
+    const void *src;
+    size_t num_bytes;
+    int dst_gpu; /* or TB_GPU_HOST */
+    int src_gpu;
+};
+
+struct tb_gpu_batch {
+    void **dsts;
+    void **srcs;
+    size_t *sizes;
+    size_t count;
+};
+
+struct tb_gpu_ops {
+    struct tb_module_header header;
+    GpuRuntime runtime;
+
+    /** Fails, with nothing to close, where there is no driver or no device. */
+    tb_status (*open)(int *num_gpus, struct tb_error *err);
+    void (*close)(void);
+    /** Comes before any other use of that GPU. */
+    tb_status (*describe)(int gpu, int num_gpus, GpuInfo *info, struct tb_error *err);
+    tb_status (*select)(int gpu, struct tb_error *err);
+    tb_status (*enable_peer)(int peer, struct tb_error *err);
+
+    /** Page-aligned memory of a type in `memTypes`; host kinds follow the thread's NUMA policy. */
+    tb_status (*allocate)(MemType type, size_t num_bytes, void **memory, struct tb_error *err);
+    void (*deallocate)(MemType type, void *memory);
+    /** For all GPUs, and coherent with the host. */
+    tb_status (*pin)(void *host, size_t num_bytes, void **on_device, struct tb_error *err);
+    void (*unpin)(void *host);
+    tb_status (*export_dmabuf)(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
+                               struct tb_error *err);
+    void (*close_dmabuf)(int fd);
+    /** Makes completed RDMA writes visible to kernels. NULL where starting a kernel does that. */
+    tb_status (*flush_rdma_writes)(struct tb_error *err);
+
+    /** @param cu_mask the runtime's own bits, or no words for every CU */
+    tb_status (*create_stream)(const uint32_t *cu_mask, unsigned num_words, void **stream,
+                               struct tb_error *err);
+    void (*destroy_stream)(void *stream);
+    /** Once a stream is idle, the host sees all that it wrote. */
+    tb_status (*poll_stream)(void *stream, bool *idle, struct tb_error *err);
+    tb_status (*create_event)(void **event, struct tb_error *err);
+    void (*destroy_event)(void *event);
+    tb_status (*record_event)(void *stream, void *event, struct tb_error *err);
+    tb_status (*time_events)(void *start, void *stop, double *elapsed_ms, struct tb_error *err);
+
+    tb_status (*set_bytes)(void *stream, void *memory, unsigned char byte, size_t num_bytes,
+                           struct tb_error *err);
+    /** Takes the host's address of host memory. */
+    tb_status (*copy)(void *stream, const struct tb_gpu_copy *copy, struct tb_error *err);
+    /** Only where `exeTypes` has EXE_GPU_BDMA. */
+    tb_status (*copy_batch)(void *stream, const struct tb_gpu_batch *batch, struct tb_error *err);
+
+    tb_status (*load_kernels)(const GpuInfo *info, void **kernels, struct tb_error *err);
+    void (*unload_kernels)(void *kernels);
+    /** @param shared_bytes the most that a launch of it will ask for */
+    tb_status (*find_kernel)(void *kernels, const char *name, unsigned shared_bytes, void **kernel,
+                             struct tb_error *err);
+    tb_status (*launch)(void *stream, const struct tb_gpu_launch *launch, struct tb_error *err);
+
+    /* AMD only: copies below HIP, each with a signal of its own. They take the GPUs' address of
+     * pinned host memory, and engine -1 leaves the choice to the runtime. */
+    tb_status (*create_signal)(uint64_t *signal, struct tb_error *err);
+    void (*destroy_signal)(uint64_t signal);
+    tb_status (*copy_on_engine)(const struct tb_gpu_copy *copy, int engine, uint64_t signal,
+                                struct tb_error *err);
+    tb_status (*poll_signal)(uint64_t signal, bool *done, struct tb_error *err);
+};
+
+#endif
