@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-#define TB_MAX_RANKS 16384
+#define TB_MAX_RANKS        16384
+#define TB_MAX_TOKEN_LENGTH 255
 
 typedef enum CommType {
     COMM_NONE,
@@ -17,6 +18,8 @@ typedef enum CommType {
 typedef struct RankOptions {
     CommType commType;
     const char *mpiModule; /* "openmpi" or "mpich" */
+    bool socketsIfNoMpi;   /* when that module is missing or does not fit the launcher */
+    const char *launcher;  /* who gave the rank, for messages; NULL: the user */
     int rank;              /* with MPI, the launcher's word, which MPI must confirm; -1: unknown */
     int numRanks;          /* likewise; 0: unknown */
     const char *masterAddr;
