@@ -1,0 +1,82 @@
+/* The bytes that pass between ranks. Pure, and safe on any input. */
+#ifndef TB_PLATFORM_RANKS_FRAME_H
+#define TB_PLATFORM_RANKS_FRAME_H
+
+#include "tb_array.h"
+#include "tb_context_options.h"
+
+#include <stdint.h>
+
+#define TB_FRAME_HEADER_BYTES 12
+#define TB_FRAME_MAX_BODY     ((size_t)INT32_MAX) /* MPI counts in int */
+#define TB_FRAME_MAX_NOTICE   1024                /* the body of any frame but a step's */
+#define TB_FRAME_HOST_BYTES   64
+
+enum tb_frame_kind {
+    TB_FRAME_HELLO,   /* struct tb_hello */
+    TB_FRAME_WELCOME, /* rank 0's host */
+    TB_FRAME_ALIVE,
+    TB_FRAME_END,   /* why the job is over, or why a rank is refused */
+    TB_FRAME_LEAVE, /* value: the steps taken */
+    /* Steps: one frame from each rank to rank 0, and one back. */
+    TB_FRAME_BARRIER, /* value: flags */
+    TB_FRAME_GATHER_TO_RANK_0,
+    TB_FRAME_GATHER_TO_ALL,
+    TB_FRAME_BROADCAST,
+    TB_FRAME_EXCHANGE,
+    TB_FRAME_NUM_KINDS
+};
+
+/** Borrows its body. */
+struct tb_frame {
+    enum tb_frame_kind kind;
+    uint32_t value;
+    const void *body;
+    size_t size;
+};
+
+enum tb_frame_state {
+    TB_FRAME_WHOLE,
+    TB_FRAME_PARTIAL,
+    TB_FRAME_MALFORMED
+};
+
+static inline bool tb_frame_is_step(enum tb_frame_kind kind)
+{
+    return kind >= TB_FRAME_BARRIER;
+}
+
+void tb_frame_encode_header(const struct tb_frame *frame,
+                            unsigned char header[TB_FRAME_HEADER_BYTES]);
+
+/** Takes the next frame from @p input, if all of it is there. */
+enum tb_frame_state tb_frame_decode(struct tb_reader *input, size_t max_body,
+                                    struct tb_frame *frame);
+
+/** Copies text from the wire, cut to fit and without control characters. */
+void tb_frame_copy_text(const void *wire, size_t wire_bytes, char *text, size_t text_bytes);
+
+/** Appends one rank's part to a list of parts. An empty part takes no room. */
+tb_status tb_parts_append(struct tb_bytes *list, int rank, const void *data, size_t size,
+                          struct tb_error *err);
+
+/** Takes the next part, which borrows from @p list; false if malformed. */
+bool tb_parts_take(struct tb_reader *list, int num_ranks, int *rank, struct tb_reader *part);
+
+/** What a rank says on connecting. The members up to `release` are the same in every release. */
+struct tb_hello {
+    uint32_t byte_order;
+    char release[60];
+    int32_t rank;
+    int32_t num_ranks;
+    char host[TB_FRAME_HOST_BYTES];
+    char token[TB_MAX_TOKEN_LENGTH + 1];
+};
+
+void tb_hello_make(const RankOptions *options, const char *host, struct tb_hello *hello);
+
+/** Reads a newcomer's hello, and refuses one who does not belong to the job of @p own. */
+tb_status tb_hello_check(const struct tb_frame *frame, const struct tb_hello *own,
+                         struct tb_hello *hello, struct tb_error *err);
+
+#endif

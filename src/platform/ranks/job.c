@@ -1,0 +1,229 @@
+#include "platform/ranks/job.h"
+
+#include "platform/clock.h"
+
+#include <unistd.h>
+
+#define BEATS_PER_TIMEOUT 8
+#define MAX_TICK_MS       100
+#define MAX_NAMED_RANKS   6
+
+void tb_job_init(struct tb_job *job, const RankOptions *options, const ContextHooks *hooks)
+{
+    char host[256] = "";
+    int64_t beat_ms;
+
+    job->hooks = hooks;
+    job->timeout_ns = tb_clock_ns_from_sec(options->timeoutSec);
+    beat_ms = job->timeout_ns / BEATS_PER_TIMEOUT / TB_NS_PER_MS;
+    job->tick_ms = (int)TB_MAX(1, TB_MIN(beat_ms, MAX_TICK_MS));
+    gethostname(host, sizeof host - 1);
+    tb_frame_copy_text(host, strcspn(host, "."), job->host, sizeof job->host);
+}
+
+tb_status tb_job_set_ranks(struct tb_job *job, int rank, int num_ranks, struct tb_error *err)
+{
+    int num_peers = rank == 0 ? num_ranks : 1;
+
+    if (num_ranks > TB_MAX_RANKS || rank < 0 || rank >= num_ranks)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "there is no rank %d in a job of %d, which may have up to %d", rank,
+                            num_ranks, TB_MAX_RANKS);
+    job->peers = tb_array_new((size_t)num_peers, sizeof *job->peers);
+    if (job->peers == NULL)
+        return tb_error_no_memory(err);
+    job->rank = rank;
+    job->num_ranks = num_ranks;
+    job->num_peers = num_peers;
+    tb_job_met(job);
+    return TB_OK;
+}
+
+void tb_job_admit(struct tb_job *job, int rank, const void *host, size_t host_bytes)
+{
+    struct tb_peer *peer = &job->peers[rank];
+
+    if (peer->state == TB_PEER_ABSENT)
+        peer->state = TB_PEER_PRESENT;
+    peer->heard_ns = tb_clock_now_ns();
+    tb_frame_copy_text(host, host_bytes, peer->host, sizeof peer->host);
+}
+
+struct tb_rank_name tb_job_name(const struct tb_job *job, int rank)
+{
+    const char *host = rank == job->rank ? job->host : job->peers[rank].host;
+    struct tb_rank_name name;
+
+    snprintf(name.text, sizeof name.text, "rank %d (%s)", rank, host[0] ? host : "host unknown");
+    return name;
+}
+
+double tb_job_timeout_sec(const struct tb_job *job)
+{
+    return (double)job->timeout_ns / (double)TB_NS_PER_SEC;
+}
+
+tb_status tb_job_check_size(size_t size, struct tb_error *err)
+{
+    if (size <= TB_FRAME_MAX_BODY)
+        return TB_OK;
+    return tb_error_set(err, TB_ERR_RESOURCE,
+                        "ranks cannot pass each other %zu bytes in one step; the limit is %zu",
+                        size, TB_FRAME_MAX_BODY);
+}
+
+static void notify_peers(struct tb_job *job, struct tb_frame notice)
+{
+    for (int rank = 0; rank < job->num_peers; rank++)
+        if (job->peers[rank].state != TB_PEER_ABSENT)
+            job->ops->notify(job, rank, &notice);
+}
+
+static bool stop_is_requested(const struct tb_job *job, struct tb_error *err)
+{
+    const volatile sig_atomic_t *stop = job->hooks->stopRequested;
+
+    if (stop == NULL || __atomic_load_n(stop, __ATOMIC_RELAXED) == 0)
+        return false;
+    tb_error_set(err, TB_ERR_INTERRUPTED, "interrupted");
+    return true;
+}
+
+static void finish(struct tb_job *job, const struct tb_error *failure, const char *verdict)
+{
+    if (job->over)
+        return;
+    /* A signal to the whole job may reach this rank as news of another's going. */
+    if (failure->status != TB_ERR_RANKS || !stop_is_requested(job, &job->failure))
+        job->failure = *failure;
+    snprintf(job->verdict, sizeof job->verdict, "%s", verdict);
+    job->over = true;
+    notify_peers(job, (struct tb_frame){TB_FRAME_END, 0, job->verdict, strlen(job->verdict)});
+}
+
+void tb_job_end(struct tb_job *job, const char *format, ...)
+{
+    struct tb_error failure = {.status = TB_ERR_RANKS};
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(failure.message, sizeof failure.message, format, args);
+    va_end(args);
+    finish(job, &failure, failure.message);
+}
+
+void tb_job_abandon(struct tb_job *job, const struct tb_error *cause)
+{
+    struct tb_rank_name name = tb_job_name(job, job->rank);
+    struct tb_error told = *cause;
+
+    if (cause->status == TB_ERR_INTERRUPTED)
+        tb_error_format(&told, "%s was interrupted", name.text);
+    else
+        tb_error_locate(&told, "%s cannot go on", name.text);
+    finish(job, cause, told.message);
+}
+
+void tb_job_leave(struct tb_job *job)
+{
+    struct tb_error interrupt;
+
+    if (stop_is_requested(job, &interrupt))
+        tb_job_abandon(job, &interrupt);
+    job->leaving = true;
+    if (!job->over)
+        notify_peers(job, (struct tb_frame){.kind = TB_FRAME_LEAVE, (uint32_t)job->num_steps});
+}
+
+void tb_job_hear(struct tb_job *job, int rank, const struct tb_frame *notice)
+{
+    struct tb_peer *peer = &job->peers[rank];
+    char verdict[TB_MESSAGE_BYTES];
+
+    peer->heard_ns = tb_clock_now_ns();
+    if (notice->kind == TB_FRAME_END) {
+        tb_frame_copy_text(notice->body, notice->size, verdict, sizeof verdict);
+        tb_job_end(job, "%s", verdict);
+    } else if (notice->kind == TB_FRAME_LEAVE && peer->state == TB_PEER_PRESENT) {
+        peer->state = TB_PEER_LEFT;
+        if (job->num_left++ == 0) {
+            job->first_to_leave = rank;
+            job->steps_at_leave = notice->value;
+        }
+    }
+}
+
+void tb_job_met(struct tb_job *job)
+{
+    job->met_ns = job->beat_ns = job->active_ns = tb_clock_now_ns();
+}
+
+static void judge_silence(struct tb_job *job, int64_t now_ns)
+{
+    char names[MAX_NAMED_RANKS * (sizeof(struct tb_rank_name) + 2) + 32] = "";
+    int num_silent = 0, used = 0;
+
+    if (now_ns - job->met_ns < job->timeout_ns)
+        return;
+    for (int rank = 0; rank < job->num_peers; rank++) {
+        const struct tb_peer *peer = &job->peers[rank];
+
+        if (peer->state == TB_PEER_PRESENT && now_ns - peer->heard_ns >= job->timeout_ns &&
+            num_silent++ < MAX_NAMED_RANKS)
+            used += snprintf(names + used, sizeof names - (size_t)used, "%s%s", used ? ", " : "",
+                             tb_job_name(job, rank).text);
+    }
+    if (num_silent > MAX_NAMED_RANKS)
+        snprintf(names + used, sizeof names - (size_t)used, " and %d more",
+                 num_silent - MAX_NAMED_RANKS);
+    if (num_silent > 0)
+        tb_job_end(job, "%s %s been silent for %g s (TB_TIMEOUT_SEC)", names,
+                   num_silent == 1 ? "has" : "have", tb_job_timeout_sec(job));
+}
+
+void tb_job_tick(struct tb_job *job)
+{
+    int64_t now_ns = tb_clock_now_ns();
+    struct tb_error interrupt;
+
+    if (stop_is_requested(job, &interrupt))
+        tb_job_abandon(job, &interrupt);
+    if (job->num_left > 0 && job->steps_at_leave != (uint32_t)job->num_steps)
+        tb_job_end(job, "%s left before the job was done",
+                   tb_job_name(job, job->first_to_leave).text);
+    if (now_ns < job->next_tick_ns)
+        return;
+    job->next_tick_ns = now_ns + job->tick_ms * TB_NS_PER_MS / 2;
+    job->ops->poll(job);
+    if (atomic_exchange(&job->progressed, false)) {
+        /* Away that long with no complaint: the whole job was suspended, or in one long call. */
+        if (now_ns - job->active_ns > job->timeout_ns)
+            job->met_ns = now_ns;
+        job->active_ns = now_ns;
+        judge_silence(job, now_ns);
+    }
+    if (job->over || job->leaving || job->active_ns <= job->beat_ns ||
+        now_ns - job->beat_ns < job->timeout_ns / BEATS_PER_TIMEOUT)
+        return;
+    job->beat_ns = now_ns;
+    notify_peers(job, (struct tb_frame){.kind = TB_FRAME_ALIVE});
+}
+
+tb_status tb_job_keep_alive(struct tb_job *job, struct tb_error *err)
+{
+    /* Read first, so that threads polling side by side do not fight over the cache line. */
+    if (!atomic_load_explicit(&job->progressed, memory_order_relaxed))
+        job->progressed = true;
+    if (job->over) {
+        *err = job->failure;
+        return err->status;
+    }
+    return stop_is_requested(job, err) ? err->status : TB_OK;
+}
+
+tb_status tb_job_wait(struct tb_job *job, struct tb_error *err)
+{
+    job->progressed = true;
+    tb_job_tick(job);
+    return tb_job_keep_alive(job, err);
+}

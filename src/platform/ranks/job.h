@@ -1,0 +1,120 @@
+/*
+ * Who is still in the job, whatever carries its messages.
+ *
+ * Rank 0 watches every other rank, and they watch only rank 0, so each loss has one judge, who
+ * tells the rest. A rank sends signs of life only while it waits in a step or makes progress.
+ */
+#ifndef TB_PLATFORM_RANKS_JOB_H
+#define TB_PLATFORM_RANKS_JOB_H
+
+#include "platform/ranks/frame.h"
+#include "tb_context.h"
+
+#include <stdatomic.h>
+
+struct tb_job;
+
+/** Sockets or MPI. The steps are those of comm.h, with their lists of parts already allocated. */
+struct tb_transport_ops {
+    tb_status (*barrier)(struct tb_job *job, uint32_t *flags, struct tb_error *err);
+    /** @p parts is NULL on a rank outside @p scope. */
+    tb_status (*gather)(struct tb_job *job, GatherScope scope, const void *data, size_t size,
+                        struct tb_bytes *parts, struct tb_error *err);
+    tb_status (*broadcast)(struct tb_job *job, struct tb_bytes *bytes, struct tb_error *err);
+    tb_status (*exchange)(struct tb_job *job, const struct tb_bytes *outgoing,
+                          struct tb_bytes *incoming, struct tb_error *err);
+    /** Sends ALIVE, END or LEAVE without waiting. The body lasts as long as the job. */
+    void (*notify)(struct tb_job *job, int rank, const struct tb_frame *notice);
+    /** Hands the notices that have come to tb_job_hear(), without waiting. */
+    void (*poll)(struct tb_job *job);
+    void (*close)(struct tb_job *job);
+};
+
+enum tb_peer_state {
+    TB_PEER_ABSENT,
+    TB_PEER_PRESENT,
+    TB_PEER_LEFT
+};
+
+struct tb_peer {
+    enum tb_peer_state state;
+    int64_t heard_ns;
+    char host[TB_FRAME_HOST_BYTES];
+};
+
+/** One thread at a time, but for the atomic members, and for `failure` once `over` is set. */
+struct tb_job {
+    const ContextHooks *hooks;
+    const struct tb_transport_ops *ops;
+    void *transport;
+    int rank;
+    int num_ranks;
+    char host[TB_FRAME_HOST_BYTES];
+    struct tb_peer *peers; /* by rank: all of them on rank 0, and only rank 0 elsewhere */
+    int num_peers;
+    uint64_t num_steps; /* begun */
+
+    int64_t timeout_ns;
+    int tick_ms; /* the longest that a wait may go without tb_job_wait() */
+    int64_t next_tick_ns;
+    int64_t active_ns; /* when this rank was last seen to be at work */
+    int64_t met_ns;    /* when all ranks last were; silence counts from here at the earliest */
+    int64_t beat_ns;   /* when this rank last showed that it was */
+    atomic_bool progressed;
+
+    bool leaving;
+    int num_left;
+    int first_to_leave;
+    uint32_t steps_at_leave;
+
+    atomic_bool over;
+    struct tb_error failure;
+    char verdict[TB_MESSAGE_BYTES]; /* the failure as the others are told it */
+};
+
+struct tb_rank_name {
+    char text[TB_FRAME_HOST_BYTES + 24];
+};
+
+/** @p job starts zeroed. */
+void tb_job_init(struct tb_job *job, const RankOptions *options, const ContextHooks *hooks);
+
+/** Once the transport knows them. Every peer starts absent. */
+tb_status tb_job_set_ranks(struct tb_job *job, int rank, int num_ranks, struct tb_error *err);
+
+/** Starts to watch a peer. @p host is text from the wire. */
+void tb_job_admit(struct tb_job *job, int rank, const void *host, size_t host_bytes);
+
+/** "rank 3 (host)" */
+struct tb_rank_name tb_job_name(const struct tb_job *job, int rank);
+
+/** Acts on a notice from a peer. */
+void tb_job_hear(struct tb_job *job, int rank, const struct tb_frame *notice);
+
+/** Ends the job with TB_ERR_RANKS, and tells the others the same words. The first end counts. */
+TB_PRINTF(2, 3) void tb_job_end(struct tb_job *job, const char *format, ...);
+
+/** Ends the job for a cause of this rank's own. */
+void tb_job_abandon(struct tb_job *job, const struct tb_error *cause);
+
+/** Tells the peers that this rank takes no more steps. */
+void tb_job_leave(struct tb_job *job);
+
+/** Reads notices, sends signs of life and judges silence, when these are due. */
+void tb_job_tick(struct tb_job *job);
+
+/** Notes progress, and says whether the job is over. Any thread may call it. */
+tb_status tb_job_keep_alive(struct tb_job *job, struct tb_error *err);
+
+/** For each turn of a loop that waits for other ranks: both of the above. */
+tb_status tb_job_wait(struct tb_job *job, struct tb_error *err);
+
+/** Notes that every rank has just shown itself, by completing a step. */
+void tb_job_met(struct tb_job *job);
+
+double tb_job_timeout_sec(const struct tb_job *job);
+
+/** Refuses a message that one step cannot carry. */
+tb_status tb_job_check_size(size_t size, struct tb_error *err);
+
+#endif

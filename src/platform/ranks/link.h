@@ -1,0 +1,44 @@
+/* One TCP connection that carries frames and never blocks. */
+#ifndef TB_PLATFORM_RANKS_LINK_H
+#define TB_PLATFORM_RANKS_LINK_H
+
+#include "platform/ranks/frame.h"
+
+/* A greeting or a sign of life, a step, and the two ways to part. */
+#define TB_LINK_MAX_QUEUED 4
+
+/** Starts zeroed, which is closed. */
+struct tb_link {
+    bool is_open;
+    int fd;
+    int send_sleep_usec;
+    struct tb_bytes input; /* grows with what arrives, never by a length that a peer claims */
+    size_t input_taken;
+    struct tb_frame queue[TB_LINK_MAX_QUEUED];
+    int num_queued;
+    size_t sent_bytes; /* of the first in the queue */
+};
+
+/** Takes over a non-blocking socket. */
+void tb_link_open(struct tb_link *link, int fd, int send_sleep_usec);
+
+void tb_link_close(struct tb_link *link);
+
+/** Queues a frame, whose body must last until it is sent, and sends what fits. */
+void tb_link_send(struct tb_link *link, struct tb_frame frame);
+
+/** Sends what fits. A broken connection is left for tb_link_read() to find, after any last words.
+ */
+void tb_link_flush(struct tb_link *link);
+
+/**
+ * Reads what has come, which ends the life of the frames taken before.
+ *
+ * @retval TB_ERR_RANKS the connection is closed or broken
+ */
+tb_status tb_link_read(struct tb_link *link, struct tb_error *err);
+
+/** Takes the next frame that was read. */
+enum tb_frame_state tb_link_take(struct tb_link *link, size_t max_body, struct tb_frame *frame);
+
+#endif

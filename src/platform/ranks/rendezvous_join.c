@@ -1,0 +1,136 @@
+#include "platform/clock.h"
+#include "platform/log.h"
+#include "platform/ranks/rendezvous.h"
+#include "platform/ranks/star.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <poll.h>
+
+#define FIRST_PAUSE_NS (5 * TB_NS_PER_MS)
+#define MAX_PAUSE_NS   (500 * TB_NS_PER_MS)
+/* A name may have several addresses, and one that swallows packets must not use up the time. */
+#define MAX_CONNECT_NS (5 * TB_NS_PER_SEC)
+
+/* Here TB_ERR_UNREACHABLE means "not yet": rank 0 may start, or its name appear, after this rank.
+ */
+struct caller {
+    struct tb_job *job;
+    const RankOptions *options;
+    int64_t deadline_ns;
+    struct tb_hello hello;
+    struct tb_link link;
+};
+
+/* With a negative @p fd, a pause that a signal can end. */
+static tb_status await(struct tb_job *job, int fd, short events, int64_t deadline_ns,
+                       struct tb_error *err)
+{
+    struct pollfd watched = {.fd = fd, .events = events};
+    int64_t left_ns;
+
+    while ((left_ns = deadline_ns - tb_clock_now_ns()) > 0) {
+        TB_TRY(tb_job_keep_alive(job, err));
+        if (poll(&watched, 1, (int)TB_MIN(job->tick_ms, left_ns / TB_NS_PER_MS + 1)) > 0)
+            return TB_OK;
+    }
+    return fd < 0 ? TB_OK : tb_error_set(err, TB_ERR_UNREACHABLE, "it does not answer");
+}
+
+static tb_status dial(struct caller *caller, const struct addrinfo *address, struct tb_error *err)
+{
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int64_t deadline_ns = TB_MIN(caller->deadline_ns, tb_clock_now_ns() + MAX_CONNECT_NS);
+    int on = 1, cause = 0;
+    socklen_t cause_bytes = sizeof cause;
+
+    if (fd < 0)
+        return tb_error_set(err, TB_ERR_RESOURCE, "cannot make a socket: %s", strerror(errno));
+    /* On rank 0's host this socket may be given the very port that rank 0 is about to take. */
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    tb_link_open(&caller->link, fd, caller->options->sendSleepUsec);
+    if (connect(fd, address->ai_addr, address->ai_addrlen) != 0)
+        cause = errno;
+    if (cause == EINPROGRESS) {
+        TB_TRY(await(caller->job, fd, POLLOUT, deadline_ns, err));
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &cause_bytes);
+    }
+    return cause == 0 ? TB_OK : tb_error_set(err, TB_ERR_UNREACHABLE, "%s", strerror(cause));
+}
+
+static tb_status greet(struct caller *caller, struct tb_error *err)
+{
+    struct tb_link *link = &caller->link;
+    char reason[TB_MESSAGE_BYTES];
+    enum tb_frame_state state;
+    struct tb_frame answer;
+
+    tb_link_send(link, (struct tb_frame){TB_FRAME_HELLO, 0, &caller->hello, sizeof caller->hello});
+    while ((state = tb_link_take(link, TB_FRAME_MAX_NOTICE, &answer)) == TB_FRAME_PARTIAL) {
+        TB_TRY(await(caller->job, link->fd, POLLIN, caller->deadline_ns, err));
+        if (tb_link_read(link, err) != TB_OK)
+            return err->status = TB_ERR_UNREACHABLE;
+    }
+    if (state == TB_FRAME_WHOLE && answer.kind == TB_FRAME_END) {
+        tb_frame_copy_text(answer.body, answer.size, reason, sizeof reason);
+        return tb_error_set(err, TB_ERR_RANKS, "rank 0 at %s:%d refused rank %d: %s",
+                            caller->options->masterAddr, caller->options->masterPort,
+                            caller->job->rank, reason);
+    }
+    if (state != TB_FRAME_WHOLE || answer.kind != TB_FRAME_WELCOME || link->num_queued > 0)
+        return tb_error_set(err, TB_ERR_UNREACHABLE, "another program has that port");
+    tb_job_admit(caller->job, 0, answer.body, answer.size);
+    return tb_star_attach(caller->job, 0, link, err);
+}
+
+static tb_status call_each_address(struct caller *caller, struct tb_error *err)
+{
+    struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM}, *addresses;
+    tb_status status = TB_ERR_UNREACHABLE;
+    char port[16];
+    int cause;
+
+    snprintf(port, sizeof port, "%d", caller->options->masterPort);
+    cause = getaddrinfo(caller->options->masterAddr, port, &hints, &addresses);
+    if (cause != 0)
+        return tb_error_set(err, TB_ERR_UNREACHABLE, "no IPv4 address is known for it (%s)",
+                            gai_strerror(cause));
+    for (const struct addrinfo *address = addresses;
+         address != NULL && status == TB_ERR_UNREACHABLE; address = address->ai_next) {
+        status = dial(caller, address, err);
+        if (status == TB_OK)
+            status = greet(caller, err);
+        tb_link_close(&caller->link);
+    }
+    freeaddrinfo(addresses);
+    return status;
+}
+
+tb_status tb_rendezvous_join(struct tb_job *job, const RankOptions *options, struct tb_error *err)
+{
+    struct caller caller = {
+        .job = job, .options = options, .deadline_ns = tb_clock_now_ns() + job->timeout_ns};
+    struct tb_error obstacle = {0};
+    int64_t pause_ns = FIRST_PAUSE_NS;
+
+    if (options->masterAddr == NULL)
+        return tb_error_set(err, TB_ERR_INVALID, "rank %d has no address for rank 0", job->rank);
+    tb_hello_make(options, job->host, &caller.hello);
+    tb_log(job->hooks, LOG_LEVEL_INFO, "Rank %d of %d is joining rank 0 at %s:%d", job->rank,
+           job->num_ranks, options->masterAddr, options->masterPort);
+    do {
+        tb_status status = call_each_address(&caller, err);
+
+        if (status != TB_ERR_UNREACHABLE)
+            return status;
+        /* A try that the deadline cut short says less than the one before it. */
+        if (obstacle.status == TB_OK || tb_clock_now_ns() < caller.deadline_ns)
+            obstacle = *err;
+        TB_TRY(await(job, -1, 0, TB_MIN(caller.deadline_ns, tb_clock_now_ns() + pause_ns), err));
+        pause_ns = TB_MIN(2 * pause_ns, MAX_PAUSE_NS);
+    } while (tb_clock_now_ns() < caller.deadline_ns);
+    return tb_error_set(err, TB_ERR_RANKS,
+                        "rank %d could not join rank 0 at %s:%d within %g s (TB_TIMEOUT_SEC): %s",
+                        job->rank, options->masterAddr, options->masterPort,
+                        tb_job_timeout_sec(job), obstacle.message);
+}
