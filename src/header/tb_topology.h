@@ -132,6 +132,14 @@ typedef struct Topology {
     RankTopology *ranks;
 } Topology;
 
+/** Empty for GPU_LINK_NONE. */
+static inline const char *tb_gpu_link_name(GpuLink link)
+{
+    static const char *const names[] = {"", "HT", "QPI", "PCIE", "INFB", "XGMI"};
+
+    return link.type < TB_COUNT(names) ? names[link.type] : "";
+}
+
 /** How many devices the index of an executor of this type counts. */
 static inline int tb_topology_num_executors(const RankTopology *host, ExeType type)
 {

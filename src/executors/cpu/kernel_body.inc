@@ -28,16 +28,22 @@ IN_PLACE void NAME(step)(const struct tb_cpu_job *job, struct shape shape, size_
     VECTOR values[STEP_BYTES / VECTOR_BYTES];
 
     UNROLLED
-    for (size_t v = 0; v < TB_COUNT(values); v++)
-        values[v] = shape.num_srcs == 0 ? (VECTOR){0} + WRITE_WORD
-                                        : ((const VECTOR *)(job->srcs[0] + at))[v];
+    for (size_t v = 0; v < TB_COUNT(values); v++) {
+        if (shape.num_srcs == 0)
+            values[v] = (VECTOR){0} + WRITE_WORD;
+        else
+            values[v] = ((const VECTOR *)(job->srcs[0] + at))[v];
+    }
     for (int s = 1; s < shape.num_srcs; s++) {
         const VECTOR *more = (const VECTOR *)(job->srcs[s] + at);
 
         UNROLLED
-        for (size_t v = 0; v < TB_COUNT(values); v++)
-            values[v] = shape.num_dsts == 0 ? values[v] ^ more[v]
-                                            : (VECTOR)((FLOATS)values[v] + (FLOATS)more[v]);
+        for (size_t v = 0; v < TB_COUNT(values); v++) {
+            if (shape.num_dsts == 0)
+                values[v] ^= more[v];
+            else
+                values[v] = (VECTOR)((FLOATS)values[v] + (FLOATS)more[v]);
+        }
     }
     for (int d = 0; d < shape.num_dsts; d++) {
         UNROLLED
