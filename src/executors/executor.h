@@ -56,7 +56,8 @@ struct tb_executor_ops {
     int min_srcs, max_srcs;
     int min_dsts, max_dsts;
 
-    /** Pure, and asked on every rank. The devices named exist, and only NICs cross ranks. */
+    /** Pure, and asked on the executor's rank. The devices named exist, and only NICs cross ranks.
+     */
     tb_status (*check)(const Topology *topology, const ConfigOptions *config,
                        const Transfer *transfer, struct tb_route route, struct tb_error *err);
 
@@ -75,7 +76,7 @@ struct tb_executor_ops {
     /** Untimed, before validation: makes sure that the active tasks' data has landed. */
     tb_status (*settle)(struct tb_executor *executor, struct tb_error *err);
 
-    /** Frees `state`; also after a failed prepare. Nothing may touch the buffers afterwards. */
+    /** Frees `state` if set, even by a failed prepare. Nothing may touch the buffers afterwards. */
     void (*release)(struct tb_executor *executor);
 
     /** Frees what was retained, when the context closes. */

@@ -109,4 +109,14 @@ static inline bool tb_reader_take(struct tb_reader *reader, size_t size, void *o
     return true;
 }
 
+/** Moves the next @p size bytes to the end of @p bytes. @pre size <= reader->left */
+static inline tb_status tb_reader_append(struct tb_reader *reader, size_t size,
+                                         struct tb_bytes *bytes, struct tb_error *err)
+{
+    TB_TRY(tb_bytes_append(bytes, reader->next, size, err));
+    reader->next += size;
+    reader->left -= size;
+    return TB_OK;
+}
+
 #endif

@@ -17,9 +17,9 @@ typedef enum ErrType {
 typedef struct ErrResult {
     ErrType errType;
     tb_status status;
-    int rank;        /* the rank that saw it, or -1 where all did */
-    int transferIdx; /* or -1 for the whole test */
-    char errMsg[TB_MESSAGE_BYTES];
+    int rank;                      /* the rank that saw it, or -1 where all did */
+    int transferIdx;               /* or -1 for the whole test */
+    char errMsg[TB_MESSAGE_BYTES]; /* says neither of those */
 } ErrResult;
 
 typedef enum Registration {
@@ -72,6 +72,7 @@ typedef struct TransferResult {
     ExeDevice exeDevice;    /* with EXE_NIC_NEAREST resolved to a NIC */
     ExeDevice exeDstDevice; /* the NIC at the destination; otherwise the same as exeDevice */
     NicLink link;
+    bool smallPacketsPass; /* it stalled, but 4 bytes then went through on fresh queue pairs */
 } TransferResult;
 
 /** The figures are 0 if any of its Transfers failed. */

@@ -75,6 +75,7 @@ typedef struct Transfer {
     int exeSubIndex; /* XCC, copy engine or peer NIC; -1 for none */
     int exeSubSlot;
     int numSubExecs;
+    bool preferRead; /* within one rank a NIC writes, unless this makes it the reading end */
     NicMarking marking;
 } Transfer;
 

@@ -1,0 +1,115 @@
+#include "engine/context.h"
+
+#include "executors/executor.h"
+#include "tb_topology_wire.h"
+
+static tb_status decode_topologies(struct tb_context *context, const struct tb_bytes *parts,
+                                   struct tb_error *err)
+{
+    Topology *topology = &context->topology;
+
+    topology->ranks = tb_array_new(tb_comm_num_ranks(context->comm), sizeof *topology->ranks);
+    if (topology->ranks == NULL)
+        return tb_error_no_memory(err);
+    topology->numRanks = tb_comm_num_ranks(context->comm);
+    topology->rank = tb_comm_rank(context->comm);
+    for (int rank = 0; rank < topology->numRanks; rank++) {
+        if (tb_topology_decode(tb_reader_of(&parts[rank]), &topology->ranks[rank], err) != TB_OK) {
+            tb_error_locate(err, "rank %d", rank);
+            return err->status;
+        }
+    }
+    return TB_OK;
+}
+
+static tb_status share_topologies(struct tb_context *context, struct tb_error *err)
+{
+    struct tb_bytes own = {0}, *parts = NULL;
+    tb_status status = tb_topology_encode(&context->machine.topology, &own, err);
+
+    if (status == TB_OK)
+        status = tb_comm_gather(context->comm, GATHER_TO_ALL, own.data, own.size, &parts, err);
+    if (status == TB_OK)
+        status = decode_topologies(context, parts, err);
+    tb_bytes_free_all(parts, tb_comm_num_ranks(context->comm));
+    tb_bytes_release(&own);
+    return status;
+}
+
+static tb_status join_job(struct tb_context *context, const ContextOptions *options,
+                          struct tb_error *err)
+{
+    /* Ranks meet first, so that one whose devices are broken can tell the others why it leaves. */
+    TB_TRY(tb_comm_open(&options->ranks, &context->hooks, &context->comm, err));
+    if (tb_machine_open(&options->devices, &context->hooks, &context->machine, err) != TB_OK ||
+        share_topologies(context, err) != TB_OK) {
+        tb_comm_abandon(context->comm, err);
+        return err->status;
+    }
+    return TB_OK;
+}
+
+tb_status tb_context_open(const ContextOptions *options, struct tb_context **context,
+                          struct tb_error *err)
+{
+    struct tb_context *opened = calloc(1, sizeof *opened);
+
+    *context = NULL;
+    if (opened == NULL)
+        return tb_error_no_memory(err);
+    opened->hooks = options->hooks;
+    opened->pool.machine = &opened->machine;
+    if (join_job(opened, options, err) != TB_OK) {
+        tb_context_close(opened);
+        return err->status;
+    }
+    *context = opened;
+    return TB_OK;
+}
+
+static void forget_retained(struct tb_context *context)
+{
+    for (int type = 0; type < TB_NUM_EXE_TYPES; type++) {
+        for (int index = 0; index < TB_MAX_DEVICES; index++) {
+            if (context->retained[type][index] != NULL)
+                tb_executor_ops_of((ExeType)type)->forget(context->retained[type][index]);
+        }
+    }
+}
+
+void tb_context_close(struct tb_context *context)
+{
+    if (context == NULL)
+        return;
+    tb_team_free(context->team);
+    forget_retained(context);
+    tb_pool_empty(&context->pool);
+    tb_machine_close(&context->machine);
+    tb_comm_close(context->comm);
+    for (int rank = 0; rank < context->topology.numRanks; rank++)
+        tb_topology_release(&context->topology.ranks[rank]);
+    free(context->topology.ranks);
+    free(context);
+}
+
+const Topology *tb_context_topology(const struct tb_context *context)
+{
+    return &context->topology;
+}
+
+tb_status tb_ranks_gather(struct tb_context *context, GatherScope scope, const void *data,
+                          size_t size, struct tb_bytes **parts, struct tb_error *err)
+{
+    return tb_comm_gather(context->comm, scope, data, size, parts, err);
+}
+
+tb_status tb_ranks_broadcast(struct tb_context *context, struct tb_bytes *bytes,
+                             struct tb_error *err)
+{
+    return tb_comm_broadcast(context->comm, bytes, err);
+}
+
+tb_status tb_ranks_keep_alive(struct tb_context *context, struct tb_error *err)
+{
+    return tb_comm_keep_alive(context->comm, err);
+}

@@ -1,0 +1,21 @@
+/* What a context keeps between tests. */
+#ifndef TB_ENGINE_CONTEXT_H
+#define TB_ENGINE_CONTEXT_H
+
+#include "engine/pool.h"
+#include "platform/ranks/comm.h"
+#include "platform/team.h"
+
+#define TB_MAX_DEVICES TB_MAX_NICS /* of any one kind */
+
+struct tb_context {
+    ContextHooks hooks;
+    struct tb_comm *comm;
+    struct tb_machine machine;
+    Topology topology;
+    struct tb_pool pool;
+    struct tb_team *team; /* runs every executor of a test but the first */
+    void *retained[TB_NUM_EXE_TYPES][TB_MAX_DEVICES];
+};
+
+#endif

@@ -1,0 +1,143 @@
+/* Turns a test's Transfers into this rank's tasks and executors. */
+#include "engine/test.h"
+
+static tb_status check_count(const char *label, const char *side, int count, int min, int max,
+                             struct tb_error *err)
+{
+    if (count >= min && count <= max)
+        return TB_OK;
+    if (min == max)
+        return tb_error_set(err, TB_ERR_INVALID, "a %s executor needs exactly %d %s (got %d)",
+                            label, min, side, count);
+    return tb_error_set(err, TB_ERR_INVALID, "a %s executor needs %d to %d %ss (got %d)", label,
+                        min, max, side, count);
+}
+
+static tb_status route_transfer(const Topology *topology, const Transfer *transfer,
+                                struct tb_route *route, struct tb_error *err)
+{
+    const struct tb_executor_ops *ops;
+    const char *label;
+
+    TB_TRY(tb_plan_route(topology, transfer, route, err));
+    ops = tb_executor_ops_of(route->exe.exeType);
+    label = tb_exe_label(route->exe.exeType);
+    if (ops == NULL)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "this release has no %s executor", label);
+    TB_TRY(check_count(label, "source", transfer->numSrcs, ops->min_srcs, ops->max_srcs, err));
+    return check_count(label, "destination", transfer->numDsts, ops->min_dsts, ops->max_dsts, err);
+}
+
+static tb_status add_task(struct tb_test *test, int index, bool is_passive, struct tb_error *err)
+{
+    struct tb_task *tasks = tb_array_grow(test->tasks, test->num_tasks, sizeof *tasks);
+
+    if (tasks == NULL)
+        return tb_error_no_memory(err);
+    test->tasks = tasks;
+    tasks[test->num_tasks++] = (struct tb_task){.index = index,
+                                                .transfer = &test->transfers->items[index],
+                                                .route = test->standings[index].route,
+                                                .is_passive = is_passive};
+    return TB_OK;
+}
+
+static tb_status plan_transfer(struct tb_test *test, int index, struct tb_error *err)
+{
+    const Topology *topology = &test->context->topology;
+    struct tb_standing *standing = &test->standings[index];
+    const struct tb_route *route = &standing->route;
+    struct tb_error cause;
+
+    if (route_transfer(topology, &test->transfers->items[index], &standing->route, &cause) != TB_OK)
+        return topology->rank == 0 ? tb_test_fail(test, index, TB_EVERY_RANK, &cause, err) : TB_OK;
+    standing->is_routed = true;
+    if (route->exe.exeRank == topology->rank)
+        TB_TRY(add_task(test, index, false, err));
+    if (route->exe.exeType == EXE_NIC && route->peer.exeRank == topology->rank)
+        TB_TRY(add_task(test, index, true, err));
+    return TB_OK;
+}
+
+int tb_task_compare(const void *a, const void *b)
+{
+    const struct tb_task *left = a, *right = b;
+    int order = tb_exe_compare(tb_task_device(left), tb_task_device(right));
+
+    if (order == 0)
+        order = left->is_passive - right->is_passive;
+    return order != 0 ? order : left->index - right->index;
+}
+
+static void add_executors(struct tb_test *test, bool only_passive)
+{
+    struct tb_context *context = test->context;
+
+    for (int first = 0, end = 0; first < test->num_tasks; first = end) {
+        ExeDevice device = tb_task_device(&test->tasks[first]);
+
+        while (end < test->num_tasks &&
+               tb_exe_compare(tb_task_device(&test->tasks[end]), device) == 0)
+            end++;
+        if (test->tasks[first].is_passive != only_passive)
+            continue;
+        test->executors[test->num_executors++] = (struct tb_executor){
+            .ops = tb_executor_ops_of(device.exeType),
+            .device = device,
+            .config = test->config,
+            .topology = &context->topology,
+            .machine = &context->machine,
+            .comm = context->comm,
+            .tasks = &test->tasks[first],
+            .num_tasks = end - first,
+            .retained = &context->retained[device.exeType][device.exeIndex],
+        };
+    }
+}
+
+static tb_status make_executors(struct tb_test *test, struct tb_error *err)
+{
+    test->task_tallies = tb_array_new(test->num_tasks, sizeof *test->task_tallies);
+    test->executors = tb_array_new(test->num_tasks, sizeof *test->executors);
+    test->executor_total_ms = tb_array_new(test->num_tasks, sizeof *test->executor_total_ms);
+    if (test->task_tallies == NULL || test->executors == NULL || test->executor_total_ms == NULL)
+        return tb_error_no_memory(err);
+    if (test->num_tasks > 0)
+        qsort(test->tasks, test->num_tasks, sizeof *test->tasks, tb_task_compare);
+    add_executors(test, false);
+    test->num_active_executors = test->num_executors;
+    add_executors(test, true);
+    return TB_OK;
+}
+
+tb_status tb_test_plan(struct tb_test *test, struct tb_error *err)
+{
+    for (int index = 0; index < test->transfers->count; index++)
+        TB_TRY(plan_transfer(test, index, err));
+    TB_TRY(make_executors(test, err));
+
+    for (struct tb_task *task = test->tasks; task < test->tasks + test->num_tasks; task++) {
+        const struct tb_executor_ops *ops = tb_executor_ops_of(task->route.exe.exeType);
+
+        if (!task->is_passive && ops->check != NULL)
+            task->error.status = ops->check(&test->context->topology, test->config, task->transfer,
+                                            task->route, &task->error);
+    }
+    tb_test_check_capacity(test);
+    return TB_OK;
+}
+
+void tb_executor_call(struct tb_executor *executor, tb_executor_hook *hook)
+{
+    struct tb_task *task = executor->tasks, *end = task + executor->num_tasks;
+    struct tb_error cause;
+
+    while (task < end && !tb_task_is_live(task))
+        task++;
+    if (hook == NULL || task == end || hook(executor, &cause) == TB_OK)
+        return;
+    for (; task < end; task++) {
+        if (tb_task_is_live(task))
+            task->error = cause;
+    }
+}

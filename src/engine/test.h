@@ -1,0 +1,191 @@
+/*
+ * One test while it runs, and the phases that it goes through.
+ *
+ * A phase returns an error only when the job cannot go on. A Transfer's failure is recorded
+ * instead, and every rank learns of it at the next tb_test_agree(), so all take the same steps.
+ */
+#ifndef TB_ENGINE_TEST_H
+#define TB_ENGINE_TEST_H
+
+#include "engine/context.h"
+#include "executors/executor.h"
+
+#define TB_WHOLE_TEST (-1)
+#define TB_EVERY_RANK (-1)
+
+/** What every rank knows of a Transfer. */
+struct tb_standing {
+    struct tb_route route;
+    bool is_routed;
+    bool was_connected;
+    bool small_packets_pass;
+    tb_status status; /* as agreed */
+};
+
+/** The timed iterations of one task. */
+struct tb_tally {
+    double total_ms;
+    struct tb_bytes per_iteration_ms;
+    struct tb_bytes per_iteration_cus;
+};
+
+struct tb_test {
+    struct tb_context *context;
+    const ConfigOptions *config;
+    const TransferList *transfers;
+    const TransferList *buffers_like; /* whose sizes the buffers have: usually `transfers` */
+
+    struct tb_standing *standings; /* for each Transfer */
+    int num_failed;
+    bool is_refused;
+    struct tb_bytes news; /* failures that only this rank knows of yet */
+    ErrResult *notes;     /* this rank's errors and warnings */
+    int num_notes;
+
+    struct tb_task *tasks; /* this rank's, each executor's together */
+    struct tb_tally *task_tallies;
+    int num_tasks;
+    struct tb_executor *executors; /* those with an active task first */
+    double *executor_total_ms;
+    int num_executors;
+    int num_active_executors;
+
+    int num_timed_iterations;
+    double total_ms;
+};
+
+static inline bool tb_test_goes_on(const struct tb_test *test)
+{
+    if (test->is_refused || test->num_failed == test->transfers->count)
+        return false;
+    return test->num_failed == 0 || test->config->general.continueOnFailure;
+}
+
+static inline int tb_task_num_srcs(const struct tb_task *task)
+{
+    bool is_nic = task->route.exe.exeType == EXE_NIC;
+
+    return is_nic ? task->is_passive == task->route.is_read : task->transfer->numSrcs;
+}
+
+static inline int tb_task_num_dsts(const struct tb_task *task)
+{
+    bool is_nic = task->route.exe.exeType == EXE_NIC;
+
+    return is_nic ? task->is_passive != task->route.is_read : task->transfer->numDsts;
+}
+
+/** A task's buffers are counted sources first. */
+static inline int tb_task_num_buffers(const struct tb_task *task)
+{
+    return tb_task_num_srcs(task) + tb_task_num_dsts(task);
+}
+
+static inline MemDevice tb_task_memory(const struct tb_task *task, int at)
+{
+    int num_srcs = tb_task_num_srcs(task);
+
+    return at < num_srcs ? task->transfer->srcs[at] : task->transfer->dsts[at - num_srcs];
+}
+
+static inline struct tb_buffer **tb_task_buffer(struct tb_task *task, int at)
+{
+    int num_srcs = tb_task_num_srcs(task);
+
+    return at < num_srcs ? &task->srcs[at] : &task->dsts[at - num_srcs];
+}
+
+static inline ExeDevice tb_task_device(const struct tb_task *task)
+{
+    return task->is_passive ? task->route.peer : task->route.exe;
+}
+
+/* run.c */
+
+/** Goes through every phase, and leaves the figures and notes but nothing on any device. */
+tb_status tb_test_execute(struct tb_test *test, struct tb_error *err);
+void tb_test_release(struct tb_test *test);
+
+/* agreement.c */
+
+/** Records that a Transfer, or TB_WHOLE_TEST, has failed as seen by a rank, or by TB_EVERY_RANK. */
+tb_status tb_test_fail(struct tb_test *test, int index, int rank, const struct tb_error *cause,
+                       struct tb_error *err);
+
+/**
+ * A barrier after which all ranks know the same failures: one collective step, or two with news.
+ *
+ * @param wants_stop NULL, or this rank's wish, which becomes whether any rank has it
+ */
+tb_status tb_test_agree(struct tb_test *test, bool *wants_stop, struct tb_error *err);
+
+/* fingerprint.c */
+
+/** Fails the whole test unless it is sound and equal to rank 0's. One collective step. */
+tb_status tb_test_compare_ranks(struct tb_test *test, struct tb_error *err);
+
+/* tasks.c */
+
+/** Routes the Transfers, and makes and checks this rank's tasks and executors. */
+tb_status tb_test_plan(struct tb_test *test, struct tb_error *err);
+
+/** The order of `tasks`: by device, and on each the active ones first, by Transfer. */
+int tb_task_compare(const void *a, const void *b);
+
+typedef tb_status tb_executor_hook(struct tb_executor *executor, struct tb_error *err);
+
+/** Calls a hook if it is there and has a live task, and fails the tasks if it fails. */
+void tb_executor_call(struct tb_executor *executor, tb_executor_hook *hook);
+
+/* data.c */
+
+/** Gives each live task its buffers, with sources filled and destinations reset. */
+tb_status tb_test_take_buffers(struct tb_test *test, struct tb_error *err);
+tb_status tb_test_reset_destinations(struct tb_test *test, struct tb_error *err);
+tb_status tb_test_validate(struct tb_test *test, struct tb_error *err);
+void tb_test_give_back_buffers(struct tb_test *test);
+
+/* capacity.c */
+
+/** Fails the tasks on each device that is too small for the test, before anything is allocated. */
+void tb_test_check_capacity(struct tb_test *test);
+
+/* offers.c */
+
+/** Carries each NIC end's offer to its other end. One collective step. */
+tb_status tb_test_swap_offers(struct tb_test *test, struct tb_error *err);
+
+/* iterations.c */
+
+/** Connects, warms up, times and validates. */
+tb_status tb_test_iterate(struct tb_test *test, struct tb_error *err);
+
+/* interactive.c */
+
+tb_status tb_test_pause_before_running(struct tb_test *test, struct tb_error *err);
+tb_status tb_test_pause_before_validating(struct tb_test *test, struct tb_error *err);
+
+/* path_probe.c */
+
+/** Tries each stalled NIC Transfer again with a few bytes, and adds what that shows to its cause.
+ */
+tb_status tb_test_probe_stalled_paths(struct tb_test *test, struct tb_error *err);
+
+/* collect.c */
+
+/** Gathers figures and notes into @p results. One collective step. */
+tb_status tb_test_collect(struct tb_test *test, TestResults *results, struct tb_error *err);
+
+tb_status tb_notes_add(ErrResult **notes, int *num_notes, const ErrResult *note,
+                       struct tb_error *err);
+
+static inline ErrResult tb_note_new(ErrType type, tb_status status, int rank, int index,
+                                    const char *message)
+{
+    ErrResult note = {.errType = type, .status = status, .rank = rank, .transferIdx = index};
+
+    snprintf(note.errMsg, sizeof note.errMsg, "%s", message);
+    return note;
+}
+
+#endif
