@@ -1,0 +1,144 @@
+/* The double's side of each verbs object. The public structure comes first, except in a context. */
+#ifndef TB_TESTS_VERBS_OBJECTS_H
+#define TB_TESTS_VERBS_OBJECTS_H
+
+#include "double.h"
+#include "fabric.h"
+
+#include <sys/queue.h>
+
+enum {
+    MAX_DEVICE_PORTS = 4,
+    MAX_EVENTS = 64
+};
+
+/** Reports a misuse, and gives the errno value with which the real stack refuses it. */
+#define REFUSE(cause, ...) (DOUBLE_VIOLATION(__VA_ARGS__), errno = (cause))
+
+struct device {
+    struct ibv_device base;
+    struct ibv_device_attr attr;
+    bool has_dmabuf, has_peer_memory;
+    uint32_t port_ids[MAX_DEVICE_PORTS];
+};
+
+struct context {
+    /* Guards every object of this context. */
+    pthread_mutex_t lock;
+    atomic_int num_children;
+
+    struct ibv_async_event events[MAX_EVENTS];
+    unsigned events_raised, events_read;
+    bool is_port_down[MAX_DEVICE_PORTS];
+    pthread_t port_watcher;
+    atomic_bool is_watching;
+
+    struct verbs_context verbs;
+};
+
+struct pd {
+    struct ibv_pd base;
+    atomic_int num_children;
+};
+
+struct completion {
+    struct ibv_wc wc;
+    struct qp *qp;
+    uint64_t request_number;
+};
+
+struct cq {
+    struct ibv_cq base;
+    int num_users;
+    atomic_int unacknowledged_events;
+    bool is_overrun;
+    LIST_HEAD(, qp) senders;
+    uint64_t produced, consumed;
+    struct completion *ring;
+};
+
+struct request {
+    uint64_t wr_id, remote_addr;
+    uint32_t rkey;
+    struct ibv_sge sge;
+    enum ibv_wr_opcode opcode;
+    bool is_signalled;
+    int64_t posted_ns, due_ns, first_loss_ns;
+};
+
+struct qp {
+    struct ibv_qp base;
+    struct ibv_qp_init_attr init;
+    struct ibv_qp_attr attr;
+    struct fabric_qp *shared;
+    LIST_ENTRY(qp) link;
+    /* A request keeps its slot until it is retired: its completion, or a later one, was polled. */
+    uint64_t posted, executed, retired;
+    int64_t last_due_ns;
+    struct request *ring;
+};
+
+static inline struct context *context_of(struct ibv_context *base)
+{
+    return (struct context *)((char *)base - offsetof(struct context, verbs.context));
+}
+
+static inline struct device *device_of(const struct ibv_context *base)
+{
+    return (struct device *)base->device;
+}
+
+static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
+{
+    return 128U << mtu;
+}
+
+/* config.c */
+void config_load(struct device **devices, int *num_devices);
+void *allocate_zeroed(size_t count, size_t size);
+
+/* device.c: 0 if the device has no such port */
+uint32_t device_port_id(const struct ibv_context *context, uint32_t port_num);
+
+/* events.c; all but the first two with the context locked */
+void events_start(struct context *context);
+void events_stop(struct context *context);
+void events_raise(struct context *context, struct ibv_async_event event);
+void events_check_ports(struct context *context);
+void events_forget_cq(struct context *context, const struct cq *cq);
+
+/* memory.c */
+enum key_kind {
+    LOCAL_KEY,
+    REMOTE_KEY
+};
+struct memory_access {
+    enum key_kind kind;
+    uint32_t key, pd_id, rights, length;
+    uint64_t address;
+};
+struct memory_span {
+    char *start;
+    uint64_t region_offset;
+};
+/** Finds the bytes in their owner's address space, or reports a violation. */
+bool memory_translate(const struct memory_access *access, struct memory_span *span);
+
+/* queues.c, with the context locked */
+void cq_push(struct cq *cq, const struct completion *completion);
+void qp_set_state(struct qp *qp, enum ibv_qp_state state);
+
+/* address.c: an errno value */
+int address_resolve(struct ibv_context *context, const struct ibv_ah_attr *address,
+                    uint32_t *peer_port_id);
+
+/* send.c; send_advance with the context locked */
+int send_post(struct ibv_qp *base, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
+void send_advance(struct qp *qp);
+int cq_poll(struct ibv_cq *base, int num_entries, struct ibv_wc *wc);
+
+/* rc.c: one try at a request. False if nothing came back. */
+bool rc_transmit(struct qp *qp, const struct request *request, bool *is_silent,
+                 enum ibv_wc_status *status);
+
+#endif

@@ -1,0 +1,178 @@
+/* What a reliable connection does with one RDMA write or read. */
+#include "objects.h"
+
+#include <sys/param.h>
+
+/* One try at one request. */
+struct attempt {
+    const struct qp *qp;
+    const struct request *request;
+    bool is_read;
+    struct fabric_port *sending_port, *receiving_port;
+    const struct fabric_qp *peer;
+    struct memory_span local, remote;
+};
+
+static enum ibv_wc_status check_requester(struct attempt *attempt)
+{
+    const struct ibv_sge *sge = &attempt->request->sge;
+    const struct fabric_qp *own = attempt->qp->shared;
+    struct memory_access access = {
+        .kind = LOCAL_KEY,
+        .key = sge->lkey,
+        .pd_id = own->pd_id,
+        .rights = attempt->is_read ? IBV_ACCESS_LOCAL_WRITE : 0,
+        .length = sge->length,
+        .address = sge->addr,
+    };
+
+    if (sge->length > fabric_port(own->port_id)->config.attr.max_msg_sz) {
+        DOUBLE_VIOLATION("%u bytes are more than max_msg_sz", sge->length);
+        return IBV_WC_LOC_LEN_ERR;
+    }
+    if (attempt->is_read && attempt->qp->attr.max_rd_atomic == 0) {
+        DOUBLE_VIOLATION("a read needs max_rd_atomic above 0");
+        return IBV_WC_LOC_QP_OP_ERR;
+    }
+    return sge->length == 0 || memory_translate(&access, &attempt->local) ? IBV_WC_SUCCESS
+                                                                          : IBV_WC_LOC_PROT_ERR;
+}
+
+static bool is_listening(const struct attempt *attempt)
+{
+    const struct fabric_qp *peer = attempt->peer;
+    int state = peer->state;
+
+    /* The top bit of a partition key is the membership. */
+    return (state == IBV_QPS_RTR || state == IBV_QPS_RTS) &&
+           ((peer->pkey ^ attempt->qp->shared->pkey) & 0x7fff) == 0 &&
+           fabric_process_is_alive(&peer->owner);
+}
+
+/* Hardware would retry these until it gave up. They are our caller's mistakes, so fail at once. */
+static enum ibv_wc_status check_connection(const struct attempt *attempt)
+{
+    const struct fabric_qp *own = attempt->qp->shared;
+    const struct fabric_qp *peer = attempt->peer;
+
+    if (peer->port_id != own->peer_port_id || peer->peer_port_id != own->port_id ||
+        peer->peer_number != own->number)
+        DOUBLE_VIOLATION("the two ends are not addressed to each other");
+    else if (peer->rq_psn != attempt->qp->attr.sq_psn)
+        DOUBLE_VIOLATION("sq_psn %u is not the peer's rq_psn %u", attempt->qp->attr.sq_psn,
+                         peer->rq_psn);
+    else if (peer->gid_type != own->gid_type)
+        DOUBLE_VIOLATION("the two ends use different GID types");
+    else
+        return IBV_WC_SUCCESS;
+    return IBV_WC_RETRY_EXC_ERR;
+}
+
+static enum ibv_wc_status check_request(const struct attempt *attempt)
+{
+    const struct fabric_qp *peer = attempt->peer;
+
+    if (peer->path_mtu != attempt->qp->shared->path_mtu)
+        DOUBLE_VIOLATION("the two ends have different path_mtu");
+    else if (attempt->request->sge.length > fabric_port(peer->port_id)->config.attr.max_msg_sz)
+        DOUBLE_VIOLATION("the request is more than the peer's max_msg_sz");
+    else if (attempt->is_read && attempt->qp->attr.max_rd_atomic > peer->max_dest_rd_atomic)
+        DOUBLE_VIOLATION("max_rd_atomic is over the peer's max_dest_rd_atomic");
+    else
+        return IBV_WC_SUCCESS;
+    return IBV_WC_REM_INV_REQ_ERR;
+}
+
+static enum ibv_wc_status check_remote_access(struct attempt *attempt)
+{
+    struct memory_access access = {
+        .kind = REMOTE_KEY,
+        .key = attempt->request->rkey,
+        .pd_id = attempt->peer->pd_id,
+        .rights = attempt->is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE,
+        .length = attempt->request->sge.length,
+        .address = attempt->request->remote_addr,
+    };
+
+    if ((attempt->peer->access & access.rights) == 0) {
+        DOUBLE_VIOLATION("the peer's queue pair lacks the right %#x", access.rights);
+        return IBV_WC_REM_ACCESS_ERR;
+    }
+    return access.length == 0 || memory_translate(&access, &attempt->remote)
+               ? IBV_WC_SUCCESS
+               : IBV_WC_REM_ACCESS_ERR;
+}
+
+static void corrupt(const struct attempt *attempt)
+{
+    const struct fabric_process *owner = attempt->is_read ? fabric_self() : &attempt->peer->owner;
+    const struct memory_span *span = attempt->is_read ? &attempt->local : &attempt->remote;
+    int64_t index = attempt->receiving_port->config.corrupt_offset - (int64_t)span->region_offset;
+    unsigned char byte = 0;
+
+    if (index < 0 || index >= attempt->request->sge.length)
+        return;
+    fabric_read(owner, span->start + index, 1, &byte);
+    byte ^= 1;
+    fabric_write(owner, &byte, 1, span->start + index);
+}
+
+static enum ibv_wc_status move_bytes(const struct attempt *attempt)
+{
+    const struct fabric_process *peer = &attempt->peer->owner;
+    uint32_t length = attempt->request->sge.length;
+    bool has_moved = attempt->is_read
+                         ? fabric_read(peer, attempt->remote.start, length, attempt->local.start)
+                         : fabric_write(peer, attempt->local.start, length, attempt->remote.start);
+
+    if (!has_moved && !fabric_process_is_alive(peer))
+        return IBV_WC_RETRY_EXC_ERR;
+    if (!has_moved) {
+        DOUBLE_VIOLATION("registered memory was freed");
+        return IBV_WC_REM_ACCESS_ERR;
+    }
+    corrupt(attempt);
+    fabric_account(attempt->sending_port, attempt->receiving_port, length);
+    return IBV_WC_SUCCESS;
+}
+
+static enum ibv_wc_status respond(struct attempt *attempt)
+{
+    enum ibv_wc_status status = check_connection(attempt);
+
+    if (status == IBV_WC_SUCCESS)
+        status = check_request(attempt);
+    if (status == IBV_WC_SUCCESS)
+        status = check_remote_access(attempt);
+    return status == IBV_WC_SUCCESS ? move_bytes(attempt) : status;
+}
+
+bool rc_transmit(struct qp *qp, const struct request *request, bool *is_silent,
+                 enum ibv_wc_status *status)
+{
+    bool is_read = request->opcode == IBV_WR_RDMA_READ;
+    struct attempt attempt = {
+        .qp = qp,
+        .request = request,
+        .is_read = is_read,
+        .sending_port = fabric_port(is_read ? qp->shared->peer_port_id : qp->shared->port_id),
+        .receiving_port = fabric_port(is_read ? qp->shared->port_id : qp->shared->peer_port_id),
+    };
+
+    *status = check_requester(&attempt);
+    if (*status != IBV_WC_SUCCESS)
+        return true;
+    enum fabric_delivery delivery =
+        fabric_deliver(attempt.sending_port, attempt.receiving_port,
+                       MIN(request->sge.length, mtu_bytes(qp->attr.path_mtu)));
+    *is_silent = delivery == DROPPED_SILENTLY;
+    struct fabric_qp *peer = delivery == DELIVERED ? fabric_qp_visit(qp->attr.dest_qp_num) : NULL;
+    if (peer == NULL)
+        return false;
+    attempt.peer = peer;
+    bool is_answered = is_listening(&attempt);
+    if (is_answered)
+        *status = respond(&attempt);
+    fabric_qp_end_visit(peer);
+    return is_answered;
+}

@@ -1,0 +1,142 @@
+/* The send queue: posting, pacing, retrying and completing requests, in order. */
+#include "objects.h"
+
+#include "platform/clock.h"
+
+#include <sys/param.h>
+
+static struct request *slot(const struct qp *qp, uint64_t number)
+{
+    return &qp->ring[number % qp->init.cap.max_send_wr];
+}
+
+static bool is_peer_unconnected(const struct qp *qp)
+{
+    struct fabric_qp *peer = fabric_qp_visit(qp->attr.dest_qp_num);
+
+    if (peer == NULL)
+        return false;
+    bool is_unconnected = peer->state < IBV_QPS_RTR;
+    fabric_qp_end_visit(peer);
+    return is_unconnected;
+}
+
+static int post(struct qp *qp, const struct ibv_send_wr *wr)
+{
+    if (qp->attr.qp_state != IBV_QPS_RTS && qp->attr.qp_state != IBV_QPS_ERR)
+        return REFUSE(EINVAL, "the queue pair is not ready to send");
+    if ((wr->opcode != IBV_WR_RDMA_WRITE && wr->opcode != IBV_WR_RDMA_READ) ||
+        (wr->send_flags & IBV_SEND_INLINE) != 0)
+        return REFUSE(EINVAL, "only RDMA writes and reads, not inline, are simulated");
+    if ((uint32_t)wr->num_sge > qp->init.cap.max_send_sge)
+        return REFUSE(ENOMEM, "%d scatter entries are more than max_send_sge", wr->num_sge);
+    if (qp->posted - qp->retired == qp->init.cap.max_send_wr)
+        return REFUSE(ENOMEM, "the send queue of %u is full", qp->init.cap.max_send_wr);
+    if (is_peer_unconnected(qp))
+        DOUBLE_VIOLATION("the peer has not reached RTR");
+    *slot(qp, qp->posted++) = (struct request){
+        .wr_id = wr->wr_id,
+        .remote_addr = wr->wr.rdma.remote_addr,
+        .rkey = wr->wr.rdma.rkey,
+        .sge = wr->num_sge > 0 ? wr->sg_list[0] : (struct ibv_sge){0},
+        .opcode = wr->opcode,
+        .is_signalled = qp->init.sq_sig_all || (wr->send_flags & IBV_SEND_SIGNALED) != 0,
+        .posted_ns = tb_clock_now_ns(),
+    };
+    return 0;
+}
+
+int send_post(struct ibv_qp *base, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+    struct context *context = context_of(base->context);
+    int cause = double_fails("ibv_post_send") ? ENOMEM : 0;
+
+    pthread_mutex_lock(&context->lock);
+    while (wr != NULL && cause == 0) {
+        cause = post((struct qp *)base, wr);
+        if (cause == 0)
+            wr = wr->next;
+    }
+    pthread_mutex_unlock(&context->lock);
+    if (cause != 0)
+        *bad_wr = wr;
+    return cause;
+}
+
+/* Due times follow from one another, not from the clock, so a late poll costs no bandwidth. */
+static bool is_due(struct qp *qp, struct request *request, int64_t now_ns)
+{
+    if (request->due_ns == 0) {
+        struct fabric_port *own = fabric_port(qp->shared->port_id);
+        struct fabric_port *peer = fabric_port(qp->shared->peer_port_id);
+        bool is_read = request->opcode == IBV_WR_RDMA_READ;
+
+        request->due_ns =
+            fabric_pace(is_read ? peer : own, is_read ? own : peer, request->sge.length,
+                        MAX(request->posted_ns, qp->last_due_ns));
+        qp->last_due_ns = request->due_ns;
+    }
+    return now_ns >= request->due_ns;
+}
+
+static bool are_retries_spent(const struct qp *qp, struct request *request, int64_t now_ns)
+{
+    if (request->first_loss_ns == 0)
+        request->first_loss_ns = now_ns;
+    return qp->attr.timeout != 0 &&
+           now_ns - request->first_loss_ns >=
+               (INT64_C(4096) << qp->attr.timeout) * (qp->attr.retry_cnt + 1);
+}
+
+/* False while the request is still on its way. */
+static bool execute(struct qp *qp, struct request *request, enum ibv_wc_status *status)
+{
+    int64_t now_ns = tb_clock_now_ns();
+    bool is_silent = false;
+
+    if (qp->attr.qp_state == IBV_QPS_ERR) {
+        *status = IBV_WC_WR_FLUSH_ERR;
+        return true;
+    }
+    if (!is_due(qp, request, now_ns))
+        return false;
+    if (rc_transmit(qp, request, &is_silent, status))
+        return true;
+    *status = IBV_WC_RETRY_EXC_ERR;
+    return !is_silent && are_retries_spent(qp, request, now_ns);
+}
+
+static void complete(struct qp *qp, const struct request *request, enum ibv_wc_status status)
+{
+    struct completion completion = {.qp = qp, .request_number = qp->executed};
+
+    /* After an error the other fields mean nothing, so they hold rubbish. */
+    if (status != IBV_WC_SUCCESS) {
+        memset(&completion.wc, 0xa5, sizeof completion.wc);
+    } else if (request->opcode == IBV_WR_RDMA_READ) {
+        completion.wc.opcode = IBV_WC_RDMA_READ;
+        completion.wc.byte_len = request->sge.length;
+    } else {
+        completion.wc.opcode = IBV_WC_RDMA_WRITE;
+    }
+    completion.wc.wr_id = request->wr_id;
+    completion.wc.status = status;
+    completion.wc.vendor_err = 0;
+    completion.wc.qp_num = qp->base.qp_num;
+    cq_push((struct cq *)qp->base.send_cq, &completion);
+}
+
+void send_advance(struct qp *qp)
+{
+    for (; qp->executed < qp->posted; qp->executed++) {
+        struct request *request = slot(qp, qp->executed);
+        enum ibv_wc_status status = IBV_WC_SUCCESS;
+
+        if (!execute(qp, request, &status))
+            return;
+        if (status != IBV_WC_SUCCESS)
+            qp_set_state(qp, IBV_QPS_ERR);
+        if (status != IBV_WC_SUCCESS || request->is_signalled)
+            complete(qp, request, status);
+    }
+}
