@@ -105,7 +105,6 @@ static int query_gid(struct ibv_context *context, uint32_t port_num, uint32_t in
     return 0;
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the vendor's name */
 int _ibv_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t gid_index,
                       struct ibv_gid_entry *entry, uint32_t flags, size_t entry_size)
 {
@@ -158,7 +157,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
         .ops = {.poll_cq = cq_poll, .post_send = send_post},
         .cmd_fd = -1,
         .num_comp_vectors = 1,
-        .abi_compat = __VERBS_ABI_IS_EXTENDED, /* NOLINT(performance-no-int-to-ptr) */
+        .abi_compat = __VERBS_ABI_IS_EXTENDED,
     };
     events_start(context);
     double_count("ibv_context", 1);

@@ -38,7 +38,7 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
         return NULL;
     }
     /* As in the real call. */
-    region->mr->addr = (void *)(uintptr_t)offset; /* NOLINT(performance-no-int-to-ptr) */
+    region->mr->addr = (void *)(uintptr_t)offset;
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&regions, region, link);
     pthread_mutex_unlock(&lock);

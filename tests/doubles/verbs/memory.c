@@ -168,7 +168,7 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
     struct mr *mr = mr_create(pd, mapping.base + offset, length, iova, (unsigned)access);
     mr->mapping = mapping;
     /* As in the real call. */
-    mr->base.addr = (void *)(uintptr_t)offset; /* NOLINT(performance-no-int-to-ptr) */
+    mr->base.addr = (void *)(uintptr_t)offset;
     return &mr->base;
 }
 
