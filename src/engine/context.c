@@ -39,9 +39,14 @@ static tb_status share_topologies(struct tb_context *context, struct tb_error *e
 static tb_status join_job(struct tb_context *context, const ContextOptions *options,
                           struct tb_error *err)
 {
+    DeviceOptions devices = options->devices;
+
+    /* mpirun and srun bind a rank to one core or socket unasked, and a rank drives its whole host.
+     */
+    devices.widenAffinity |= options->ranks.commType == COMM_MPI;
     /* Ranks meet first, so that one whose devices are broken can tell the others why it leaves. */
     TB_TRY(tb_comm_open(&options->ranks, &context->hooks, &context->comm, err));
-    if (tb_machine_open(&options->devices, &context->hooks, &context->machine, err) != TB_OK ||
+    if (tb_machine_open(&devices, &context->hooks, &context->machine, err) != TB_OK ||
         share_topologies(context, err) != TB_OK) {
         tb_comm_abandon(context->comm, err);
         return err->status;

@@ -23,6 +23,21 @@ static tb_status check_device(const struct tb_machine *machine, MemDevice device
     return TB_OK;
 }
 
+/* Pinning makes only one kind of host memory; the others must come from the GPU runtime. */
+static bool comes_from_runtime(MemType type)
+{
+    return type != MEM_CPU && type != MEM_CPU_CLOSEST && type != MEM_CPU_UNPINNED;
+}
+
+static tb_status ask_runtime(void *argument, void **memory, struct tb_error *err)
+{
+    struct tb_buffer *buffer = argument;
+
+    TB_TRY(tb_gpu_memory_allocate(buffer, err));
+    *memory = buffer->base;
+    return TB_OK;
+}
+
 static tb_status allocate_on_host(struct tb_buffer *buffer, struct tb_error *err)
 {
     struct tb_machine *machine = buffer->machine;
@@ -35,6 +50,9 @@ static tb_status allocate_on_host(struct tb_buffer *buffer, struct tb_error *err
         return tb_error_set(err, TB_ERR_UNSUPPORTED,
                             "this host does not say which NUMA node is closest to GPU %d",
                             buffer->device.memIndex);
+    if (comes_from_runtime(buffer->device.memType))
+        return tb_numa_allocate_with(machine->numa, node, buffer->allocated_bytes, ask_runtime,
+                                     buffer, err);
     TB_TRY(tb_numa_allocate(machine->numa, node, buffer->allocated_bytes, &memory, err));
     buffer->base = memory;
     if (machine->gpus == NULL || buffer->device.memType == MEM_CPU_UNPINNED)
@@ -58,13 +76,13 @@ tb_status tb_buffer_allocate(struct tb_machine *machine, MemDevice device, size_
 
 static void free_memory(struct tb_buffer *buffer)
 {
-    if (tb_mem_is_gpu(buffer->device.memType)) {
+    if (comes_from_runtime(buffer->device.memType)) {
         tb_gpu_memory_free(buffer);
         return;
     }
     if (buffer->device_base != NULL)
         tb_gpu_memory_unpin(buffer);
-    tb_numa_free(buffer->machine->numa, buffer->base, buffer->allocated_bytes);
+    tb_numa_free(buffer->base, buffer->allocated_bytes);
 }
 
 void tb_buffer_release(struct tb_buffer *buffer)

@@ -10,6 +10,9 @@
 /* Other ranks may be allocating too, so the room is checked again after this much. */
 #define POPULATE_STEP_BYTES ((size_t)256 << 20)
 
+#define STRICTLY  (HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT)
+#define OF_THREAD (HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_THREAD)
+
 tb_status tb_numa_bind_thread(struct tb_numa *numa, int node, int core, struct tb_error *err)
 {
     hwloc_const_cpuset_t cpus = numa->allowed_cpus;
@@ -61,29 +64,29 @@ static tb_status check_room(const struct tb_numa *numa, int node, size_t num_byt
                         (double)(room.num_bytes + taken_bytes) / (1 << 20));
 }
 
-static tb_status populate(const struct tb_numa *numa, int node, volatile char *memory,
-                          size_t num_bytes, struct tb_error *err)
+static void touch(volatile char *memory, size_t num_bytes)
 {
     size_t page_bytes = tb_pages_round_up(1);
 
-    for (size_t at = 0; at < num_bytes; at += page_bytes) {
-        if (at > 0 && at % POPULATE_STEP_BYTES == 0)
-            TB_TRY(check_room(numa, node, num_bytes, at, err));
+    for (size_t at = 0; at < num_bytes; at += page_bytes)
         memory[at] = 0;
+}
+
+static tb_status populate(const struct tb_numa *numa, int node, char *memory, size_t num_bytes,
+                          struct tb_error *err)
+{
+    for (size_t at = 0; at < num_bytes; at += POPULATE_STEP_BYTES) {
+        if (at > 0)
+            TB_TRY(check_room(numa, node, num_bytes, at, err));
+        touch(memory + at, TB_MIN(num_bytes - at, POPULATE_STEP_BYTES));
     }
     return TB_OK;
 }
 
-static tb_status bind_pages(const struct tb_numa *numa, int node, void *memory, size_t num_bytes,
-                            struct tb_error *err)
+static tb_status explain_unbound(int node, struct tb_error *err)
 {
-    int cause;
+    int cause = errno;
 
-    if (hwloc_set_area_membind(numa->hwloc, memory, num_bytes, numa->nodes[node].object->nodeset,
-                               HWLOC_MEMBIND_BIND,
-                               HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT) == 0)
-        return TB_OK;
-    cause = errno;
     tb_error_set(err, TB_ERR_RESOURCE, "cannot bind memory to NUMA node %d: %s", node,
                  strerror(cause));
     if (cause == EPERM)
@@ -116,7 +119,9 @@ static tb_status place_pages(const struct tb_numa *numa, int node, void *memory,
 {
     if (!placement_matters(numa))
         return populate(numa, node, memory, num_bytes, err);
-    TB_TRY(bind_pages(numa, node, memory, num_bytes, err));
+    if (hwloc_set_area_membind(numa->hwloc, memory, num_bytes, numa->nodes[node].object->nodeset,
+                               HWLOC_MEMBIND_BIND, STRICTLY) != 0)
+        return explain_unbound(node, err);
     TB_TRY(populate(numa, node, memory, num_bytes, err));
     return check_pages(numa, node, memory, num_bytes, err);
 }
@@ -130,15 +135,52 @@ tb_status tb_numa_allocate(struct tb_numa *numa, int node, size_t num_bytes, voi
     TB_TRY(check_room(numa, node, num_bytes, 0, err));
     TB_TRY(tb_pages_map(num_bytes, &pages, err));
     if (place_pages(numa, node, pages, num_bytes, err) != TB_OK) {
-        munmap(pages, num_bytes);
+        tb_numa_free(pages, num_bytes);
         return err->status;
     }
     *memory = pages;
     return TB_OK;
 }
 
-void tb_numa_free(struct tb_numa *numa, void *memory, size_t num_bytes)
+static tb_status allocate_bound(struct tb_numa *numa, int node, size_t num_bytes,
+                                tb_numa_allocator *allocate, void *argument, struct tb_error *err)
 {
-    (void)numa;
+    void *memory;
+
+    if (hwloc_set_membind(numa->hwloc, numa->nodes[node].object->nodeset, HWLOC_MEMBIND_BIND,
+                          OF_THREAD | STRICTLY) != 0)
+        return explain_unbound(node, err);
+    TB_TRY(allocate(argument, &memory, err));
+    touch(memory, num_bytes);
+    return check_pages(numa, node, memory, num_bytes, err);
+}
+
+tb_status tb_numa_allocate_with(struct tb_numa *numa, int node, size_t num_bytes,
+                                tb_numa_allocator *allocate, void *argument, struct tb_error *err)
+{
+    hwloc_membind_policy_t old_policy;
+    hwloc_nodeset_t old_nodes;
+    tb_status status;
+    void *memory;
+
+    TB_TRY(check_node(numa, node, err));
+    TB_TRY(check_room(numa, node, num_bytes, 0, err));
+    if (!placement_matters(numa))
+        return allocate(argument, &memory, err);
+    old_nodes = hwloc_bitmap_alloc();
+    if (old_nodes == NULL)
+        return tb_error_no_memory(err);
+    if (hwloc_get_membind(numa->hwloc, old_nodes, &old_policy, OF_THREAD) != 0) {
+        status = explain_unbound(node, err);
+    } else {
+        status = allocate_bound(numa, node, num_bytes, allocate, argument, err);
+        hwloc_set_membind(numa->hwloc, old_nodes, old_policy, OF_THREAD | STRICTLY);
+    }
+    hwloc_bitmap_free(old_nodes);
+    return status;
+}
+
+void tb_numa_free(void *memory, size_t num_bytes)
+{
     munmap(memory, num_bytes);
 }

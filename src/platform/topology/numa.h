@@ -20,6 +20,16 @@ tb_status tb_numa_bind_thread(struct tb_numa *numa, int node, int core, struct t
 tb_status tb_numa_allocate(struct tb_numa *numa, int node, size_t num_bytes, void **memory,
                            struct tb_error *err);
 
-void tb_numa_free(struct tb_numa *numa, void *memory, size_t num_bytes);
+typedef tb_status tb_numa_allocator(void *argument, void **memory, struct tb_error *err);
+
+/**
+ * Like tb_numa_allocate(), for an allocator that follows the calling thread's memory policy. What
+ * it allocates is the caller's to free, even after a failure.
+ */
+tb_status tb_numa_allocate_with(struct tb_numa *numa, int node, size_t num_bytes,
+                                tb_numa_allocator *allocate, void *argument, struct tb_error *err);
+
+/** For tb_numa_allocate() only. */
+void tb_numa_free(void *memory, size_t num_bytes);
 
 #endif
