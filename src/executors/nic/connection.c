@@ -1,0 +1,199 @@
+/* Makes a flow's queues, joins them to the other end's, and frees them. */
+#include "executors/nic/flow.h"
+#include "platform/clock.h"
+#include "tb_slice.h"
+
+#include <errno.h>
+
+static void describe_own_end(struct nic_flow *flow)
+{
+    const struct nic_state *state = nic_state_of(flow->executor);
+    const NicOptions *options = &flow->executor->config->nic;
+    struct tb_nic_endpoint *own = &flow->own;
+
+    own->version = TB_NIC_ENDPOINT_VERSION;
+    own->num_queue_pairs = (uint32_t)flow->num_lanes;
+    /* Numbers are reused, so a new start keeps out packets that an earlier test left in a queue. */
+    own->first_psn = (uint32_t)tb_clock_now_ns() * 2654435761U >> 8;
+    own->max_message_bytes = state->port.max_message_bytes;
+    own->lid = (uint32_t)state->port.lid;
+    own->mtu_bytes = (uint32_t)state->port.mtu_bytes;
+    own->link_layer = (uint8_t)state->port.link_layer;
+    own->port = (uint8_t)options->ibPort;
+    own->needs_global_route = state->port.needs_global_route;
+    own->max_reads_issued = (uint8_t)TB_MIN(flow->nic->info.max_reads_issued, UINT8_MAX);
+    own->max_reads_served = (uint8_t)TB_MIN(flow->nic->info.max_reads_served, UINT8_MAX);
+    own->traffic_class = (uint8_t)options->trafficClass;
+    own->service_level = (uint8_t)options->serviceLevel;
+    tb_nic_endpoint_set_gid(own, &state->gid);
+}
+
+static tb_status create_cq(struct nic_flow *flow, struct tb_error *err)
+{
+    int size = TB_MAX(flow->num_lanes * flow->depth, flow->executor->config->nic.queueSize);
+    int cause = flow->nic->ops->create_cq(
+        flow->nic->device, TB_MIN(size, flow->nic->info.max_completions), flow, &flow->cq);
+
+    return cause == 0 ? TB_OK
+                      : nic_call_error(flow->executor, cause, "create a completion queue", err);
+}
+
+static unsigned remote_access(const struct nic_flow *flow)
+{
+    if (!flow->task->is_passive)
+        return 0;
+    if (nic_flow_needs_flush(flow))
+        return TB_VERBS_REMOTE_READ | TB_VERBS_REMOTE_WRITE;
+    return flow->task->route.is_read ? TB_VERBS_REMOTE_READ : TB_VERBS_REMOTE_WRITE;
+}
+
+static tb_status open_lane(struct nic_flow *flow, struct nic_lane *lane, struct tb_error *err)
+{
+    const NicOptions *options = &flow->executor->config->nic;
+    struct tb_verbs_qp_options qp_options = {
+        .cq = flow->cq,
+        .owner = flow,
+        .send_depth = flow->depth,
+        .receive_depth = TB_MIN(options->maxRecvWorkReq, flow->nic->info.max_queue_requests),
+    };
+    uint32_t number = 0;
+    int cause = flow->nic->ops->create_qp(flow->nic->device, &qp_options, &lane->qp, &number);
+
+    if (cause != 0)
+        return nic_call_error(flow->executor, cause, "create a queue pair", err);
+    cause = flow->nic->ops->move_to_init(lane->qp, options->ibPort, options->pkeyIndex,
+                                         remote_access(flow));
+    if (cause != 0)
+        return nic_call_error(flow->executor, cause, "move a queue pair to INIT", err);
+    return tb_bytes_append(&flow->task->offer, &number, sizeof number, err);
+}
+
+static tb_status plan_lanes(struct nic_flow *flow, struct tb_error *err)
+{
+    const ConfigOptions *config = flow->executor->config;
+    const Transfer *transfer = flow->task->transfer;
+    int num_lanes = tb_plan_num_busy(transfer->numBytes, (size_t)config->data.blockBytes,
+                                     transfer->numSubExecs);
+
+    flow->depth = tb_nic_queue_depth(&config->nic, num_lanes, flow->nic->info.max_queue_requests,
+                                     flow->nic->info.max_completions);
+    if (flow->depth == 0)
+        return tb_error_set(err, TB_ERR_RESOURCE, "%s can serve at most %d queue pairs, not %d",
+                            flow->nic->info.name, flow->nic->info.max_completions, num_lanes);
+    if (flow->task->is_passive)
+        flow->depth = 1;
+    flow->lanes = calloc((size_t)num_lanes, sizeof *flow->lanes);
+    flow->bursts = calloc((size_t)num_lanes * (size_t)flow->depth, sizeof *flow->bursts);
+    if (flow->lanes == NULL || flow->bursts == NULL)
+        return tb_error_no_memory(err);
+    flow->num_lanes = num_lanes;
+    for (int i = 0; i < num_lanes; i++)
+        flow->lanes[i].bursts = &flow->bursts[(size_t)i * (size_t)flow->depth];
+    return TB_OK;
+}
+
+tb_status nic_flow_open(struct nic_flow *flow, struct tb_error *err)
+{
+    TB_TRY(nic_flow_register(flow, err));
+    TB_TRY(plan_lanes(flow, err));
+    describe_own_end(flow);
+    TB_TRY(tb_bytes_append(&flow->task->offer, &flow->own, sizeof flow->own, err));
+    TB_TRY(create_cq(flow, err));
+    for (int i = 0; i < flow->num_lanes; i++) {
+        TB_TRY(tb_comm_keep_alive(flow->executor->comm, err));
+        TB_TRY(open_lane(flow, &flow->lanes[i], err));
+    }
+    return TB_OK;
+}
+
+static NicEnd end_used(ExeDevice device, const struct tb_nic_endpoint *endpoint,
+                       const struct tb_bytes *offer)
+{
+    NicEnd end = {
+        .rank = device.exeRank,
+        .nic = device.exeIndex,
+        .port = endpoint->port,
+        .lid = (int)endpoint->lid,
+        .gid = tb_nic_endpoint_gid(endpoint),
+        .registration = (Registration)endpoint->registration,
+        .serviceLevel = endpoint->service_level,
+    };
+
+    for (int i = 0; i < TB_MIN((int)endpoint->num_queue_pairs, TB_MAX_LISTED_QPS); i++)
+        end.qpNumbers[i] = tb_nic_offer_qp_number(offer, i);
+    return end;
+}
+
+static void record_link(struct nic_flow *flow, const struct tb_nic_path *path)
+{
+    struct tb_task *task = flow->task;
+    ExeDevice other = task->is_passive ? task->route.exe : task->route.peer;
+    NicEnd own = end_used(flow->executor->device, &flow->own, &task->offer);
+    NicEnd peer = end_used(other, &flow->peer, &task->peer_offer);
+
+    task->link = (NicLink){
+        .known = true,
+        .isRead = task->route.is_read,
+        .src = nic_flow_is_source(flow) ? own : peer,
+        .dst = nic_flow_is_source(flow) ? peer : own,
+        .linkLayer = (LinkLayer)flow->own.link_layer,
+        .mtuBytes = path->mtu_bytes,
+        .trafficClass = flow->own.link_layer == LINK_LAYER_ETHERNET ? path->traffic_class : -1,
+        .pkeyIndex = flow->executor->config->nic.pkeyIndex,
+        .numQueuePairs = flow->num_lanes,
+        .readDepth = path->reads_issued,
+        .requestsInFlight = flow->depth,
+        .chunkBytes = flow->pace.chunk_bytes,
+    };
+}
+
+/* On RoCE this step looks up the route and the peer's MAC address. */
+static tb_status rtr_error(const struct nic_flow *flow, int cause, struct tb_error *err)
+{
+    if (cause == ETIMEDOUT || cause == ENETUNREACH || cause == EHOSTUNREACH)
+        return tb_error_set(err, TB_ERR_UNREACHABLE, "%s finds no route to its peer at RTR: %s",
+                            flow->nic->info.name, strerror(cause));
+    nic_call_error(flow->executor, cause, "move a queue pair to RTR", err);
+    if (cause == ENODEV && flow->own.link_layer == LINK_LAYER_ETHERNET)
+        tb_error_advise(err, "the route may leave by another interface than this GID's");
+    return err->status;
+}
+
+tb_status nic_flow_connect(struct nic_flow *flow, struct tb_error *err)
+{
+    const NicOptions *options = &flow->executor->config->nic;
+    const struct tb_bytes *offer = &flow->task->peer_offer;
+    struct tb_nic_path path;
+
+    TB_TRY(tb_nic_offer_read(offer, flow->num_lanes, &flow->peer, err));
+    path = tb_nic_path_between(&flow->own, &flow->peer);
+    if (path.max_message_bytes == 0)
+        return tb_error_set(err, TB_ERR_DEVICE, "a port gives its largest message as 0 bytes");
+    flow->pace = tb_nic_pace_new(options, flow->num_lanes, flow->depth, path.mtu_bytes,
+                                 path.max_message_bytes);
+    record_link(flow, &path);
+    TB_TRY(tb_nic_endpoints_match(&flow->own, &flow->peer, err));
+    for (int i = 0; i < flow->num_lanes; i++) {
+        struct tb_verbs_qp *qp = flow->lanes[i].qp;
+        int cause = flow->nic->ops->move_to_rtr(qp, &path, tb_nic_offer_qp_number(offer, i));
+
+        if (cause != 0)
+            return rtr_error(flow, cause, err);
+        cause = flow->nic->ops->move_to_rts(qp, &path, options->qpTimeout);
+        if (cause != 0)
+            return nic_call_error(flow->executor, cause, "move a queue pair to RTS", err);
+        TB_TRY(tb_comm_keep_alive(flow->executor->comm, err));
+    }
+    return TB_OK;
+}
+
+void nic_flow_release(struct nic_flow *flow)
+{
+    for (int i = 0; i < flow->num_lanes && flow->lanes[i].qp != NULL; i++)
+        flow->nic->ops->destroy_qp(flow->lanes[i].qp); /* before the queue that it completes to */
+    if (flow->cq != NULL)
+        flow->nic->ops->destroy_cq(flow->cq);
+    free(flow->lanes);
+    free(flow->bursts);
+    *flow = (struct nic_flow){0};
+}

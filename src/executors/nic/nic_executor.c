@@ -1,0 +1,302 @@
+/* RDMA writes and reads on reliable connections. One thread drives all the flows of a NIC. */
+#include "executors/nic/flow.h"
+#include "platform/clock.h"
+#include "platform/topology/numa.h"
+
+#define MAX_ROCE_SERVICE_LEVEL 7
+
+static const NicInfo *info_of(const Topology *topology, ExeDevice device)
+{
+    return &topology->ranks[device.exeRank].nics[device.exeIndex];
+}
+
+static tb_status nic_check(const Topology *topology, const ConfigOptions *config,
+                           const Transfer *transfer, struct tb_route route, struct tb_error *err)
+{
+    const ExeDevice ends[] = {tb_route_src_end(route), tb_route_dst_end(route)};
+    const NicInfo *src = info_of(topology, ends[0]), *dst = info_of(topology, ends[1]);
+
+    (void)config;
+    (void)transfer;
+    for (size_t i = 0; i < TB_COUNT(ends); i++) {
+        if (!info_of(topology, ends[i])->active)
+            return tb_error_set(err, TB_ERR_PORT_DOWN, "%s (NIC %d of rank %d) is not active: %s",
+                                nic_device_text(topology, ends[i]).text, ends[i].exeIndex,
+                                ends[i].exeRank, info_of(topology, ends[i])->problem);
+    }
+    if (src->linkLayer != dst->linkLayer)
+        return tb_error_set(
+            err, TB_ERR_UNSUPPORTED, "the link layers differ: %s is %s, %s is %s",
+            nic_device_text(topology, ends[0]).text, tb_link_layer_name(src->linkLayer),
+            nic_device_text(topology, ends[1]).text, tb_link_layer_name(dst->linkLayer));
+    return TB_OK;
+}
+
+static void warn_of_marking(struct tb_executor *executor)
+{
+    const struct nic_state *state = nic_state_of(executor);
+    const NicOptions *options = &executor->config->nic;
+    struct tb_spelling name = nic_device_text(executor->topology, executor->device);
+    bool is_roce = state->port.link_layer == LINK_LAYER_ETHERNET;
+    int forced = state->info->forcedTrafficClass;
+
+    if (!is_roce && options->trafficClass != 0 &&
+        nic_should_warn(executor, NIC_WARNING_CLASS_UNUSED))
+        tb_executor_warn(executor,
+                         "NIC_TRAFFIC_CLASS=%d has no effect on %s, which is InfiniBand; there "
+                         "NIC_SERVICE_LEVEL chooses the lane",
+                         options->trafficClass, name.text);
+    if (is_roce && options->serviceLevel > MAX_ROCE_SERVICE_LEVEL &&
+        nic_should_warn(executor, NIC_WARNING_LEVEL))
+        tb_executor_warn(
+            executor, "NIC_SERVICE_LEVEL=%d is above 7, the highest priority on %s, which is RoCE",
+            options->serviceLevel, name.text);
+    if (is_roce && forced >= 0 && forced != options->trafficClass &&
+        nic_should_warn(executor, NIC_WARNING_CLASS_FORCED))
+        tb_executor_warn(executor,
+                         "the driver of %s has the global traffic class %d, which overrides "
+                         "NIC_TRAFFIC_CLASS=%d",
+                         name.text, forced, options->trafficClass);
+}
+
+static void warn_of_queue_pairs(const struct nic_flow *flow)
+{
+    struct tb_executor *executor = flow->executor;
+    const Transfer *transfer = flow->task->transfer;
+    int num_members = nic_state_of(executor)->info->numBondMembers;
+
+    if (!flow->task->is_passive && flow->num_lanes < transfer->numSubExecs)
+        tb_executor_warn(executor,
+                         "Transfer %d has too little data for %d queue pairs: %zu bytes in blocks "
+                         "of %d (BLOCK_BYTES) keep %d busy",
+                         flow->task->index, transfer->numSubExecs, transfer->numBytes,
+                         executor->config->data.blockBytes, flow->num_lanes);
+    if (flow->num_lanes < num_members && nic_should_warn(executor, NIC_WARNING_BOND))
+        tb_executor_warn(executor,
+                         "%s is a bond of %d ports and a queue pair uses only one, so %d cannot "
+                         "fill it",
+                         nic_device_text(executor->topology, executor->device).text, num_members,
+                         flow->num_lanes);
+}
+
+static tb_status create_state(struct tb_executor *executor, struct tb_error *err)
+{
+    struct tb_nic *nic = tb_verbs_nic(executor->machine->verbs, executor->device.exeIndex);
+    struct nic_state *state = calloc(1, sizeof *state);
+
+    executor->state = state;
+    if (*executor->retained == NULL)
+        *executor->retained = calloc(1, sizeof(struct nic_retained));
+    if (state == NULL || *executor->retained == NULL)
+        return tb_error_no_memory(err);
+    state->retained = *executor->retained;
+    state->retained->nic = nic;
+    state->info = info_of(executor->topology, executor->device);
+    state->flows = tb_array_new((size_t)executor->num_tasks, sizeof *state->flows);
+    if (state->flows == NULL)
+        return tb_error_no_memory(err);
+    for (int i = 0; i < executor->num_tasks; i++)
+        state->flows[i] =
+            (struct nic_flow){.executor = executor, .task = &executor->tasks[i], .nic = nic};
+    return TB_OK;
+}
+
+/* The port as it is now: a sweep lasts long enough for links to fall and addresses to change. */
+static tb_status read_port(struct tb_executor *executor, struct tb_error *err)
+{
+    struct nic_state *state = nic_state_of(executor);
+    const NicOptions *options = &executor->config->nic;
+    struct tb_nic *nic = state->retained->nic;
+
+    nic_take_events(executor);
+    state->port_event = NULL;
+    TB_TRY(tb_nic_query_port(nic, options->ibPort, &state->port, err));
+    if (options->pkeyIndex > 0 && options->pkeyIndex >= state->port.num_pkeys)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "NIC_PKEY_INDEX is %d, but the port's last index is %d",
+                            options->pkeyIndex, TB_MAX(state->port.num_pkeys - 1, 0));
+    return tb_nic_choose_gid(nic, options, &state->port, &state->gid, err);
+}
+
+static tb_status for_live_flows(struct tb_executor *executor,
+                                tb_status (*action)(struct nic_flow *, struct tb_error *),
+                                struct tb_error *err)
+{
+    for (int i = 0; i < executor->num_tasks; i++) {
+        struct nic_flow *flow = &nic_state_of(executor)->flows[i];
+        struct tb_error cause;
+
+        if (tb_task_is_live(flow->task) && action(flow, &cause) != TB_OK) {
+            TB_TRY(tb_comm_keep_alive(executor->comm, err));
+            nic_flow_fail(flow, &cause);
+        }
+    }
+    return TB_OK;
+}
+
+static tb_status nic_prepare(struct tb_executor *executor, struct tb_error *err)
+{
+    TB_TRY(create_state(executor, err));
+    if (read_port(executor, err) != TB_OK) {
+        tb_error_locate(err, "%s", nic_device_text(executor->topology, executor->device).text);
+        return err->status;
+    }
+    warn_of_marking(executor);
+    TB_TRY(for_live_flows(executor, nic_flow_open, err));
+    for (int i = 0; i < executor->num_tasks; i++) {
+        if (tb_task_is_live(&executor->tasks[i]))
+            warn_of_queue_pairs(&nic_state_of(executor)->flows[i]);
+    }
+    return TB_OK;
+}
+
+/* Tries the binding once and keeps the mask, so that a run need neither allocate nor warn. */
+static void find_home_cpus(struct tb_executor *executor)
+{
+    struct nic_state *state = nic_state_of(executor);
+    int node = tb_topology_home_node(&executor->machine->topology, state->info->numaNode);
+    struct tb_error cause = {.message = "its NUMA node is unknown"};
+    cpu_set_t before;
+
+    if (sched_getaffinity(0, sizeof before, &before) != 0) {
+        tb_error_format(&cause, "the machine has more than %d processors", CPU_SETSIZE);
+    } else if (node >= 0 &&
+               tb_numa_bind_thread(executor->machine->numa, node, TB_ANY_CORE, &cause) == TB_OK) {
+        state->is_bound = sched_getaffinity(0, sizeof state->home_cpus, &state->home_cpus) == 0;
+        sched_setaffinity(0, sizeof before, &before);
+    }
+    if (!state->is_bound && nic_should_warn(executor, NIC_WARNING_BINDING))
+        tb_executor_warn(executor, "the thread for %s is not bound: %s",
+                         nic_device_text(executor->topology, executor->device).text, cause.message);
+}
+
+static tb_status nic_connect(struct tb_executor *executor, struct tb_error *err)
+{
+    if (executor->config->nic.useNuma)
+        find_home_cpus(executor);
+    return for_live_flows(executor, nic_flow_connect, err);
+}
+
+static bool posts_work(const struct nic_flow *flow)
+{
+    return !flow->task->is_passive && tb_task_is_live(flow->task);
+}
+
+/* Steps all flows until each has finished, or has failed and fallen silent. */
+static tb_status drive(struct tb_executor *executor, struct tb_error *err)
+{
+    struct nic_flow *flows = nic_state_of(executor)->flows;
+
+    for (;;) {
+        enum nic_step busiest = NIC_STEP_FINISHED;
+
+        for (int i = 0; i < executor->num_tasks; i++) {
+            enum nic_step step = nic_flow_step(&flows[i]);
+
+            /* An endless run would keep a failure to itself for ever. */
+            if (step != NIC_STEP_FINISHED && !tb_task_is_live(flows[i].task) &&
+                executor->config->general.numSubIterations == 0) {
+                *err = flows[i].task->error;
+                return err->status;
+            }
+            busiest = TB_MAX(busiest, step);
+        }
+        if (busiest == NIC_STEP_FINISHED)
+            return TB_OK;
+        TB_TRY(tb_comm_keep_alive(executor->comm, err));
+        if (busiest == NIC_STEP_WAITING)
+            sched_yield(); /* another poller, or a software NIC, may need this processor */
+    }
+}
+
+static void record_times(struct tb_executor *executor)
+{
+    int64_t first_ns = INT64_MAX, last_ns = 0;
+
+    for (int i = 0; i < executor->num_tasks; i++) {
+        struct nic_flow *flow = &nic_state_of(executor)->flows[i];
+
+        if (posts_work(flow)) {
+            flow->task->elapsed_ms = tb_clock_ms_between(flow->started_ns, flow->finished_ns);
+            first_ns = TB_MIN(first_ns, flow->started_ns);
+            last_ns = TB_MAX(last_ns, flow->finished_ns);
+        }
+    }
+    executor->elapsed_ms = last_ns == 0 ? 0 : tb_clock_ms_between(first_ns, last_ns);
+}
+
+static tb_status nic_run(struct tb_executor *executor, struct tb_error *err)
+{
+    struct nic_state *state = nic_state_of(executor);
+    int num_passes = executor->config->general.numSubIterations;
+    cpu_set_t before;
+    tb_status status;
+
+    if (state->is_bound) {
+        sched_getaffinity(0, sizeof before, &before);
+        sched_setaffinity(0, sizeof state->home_cpus, &state->home_cpus);
+    }
+    for (int i = 0; i < executor->num_tasks; i++) {
+        if (posts_work(&state->flows[i]))
+            nic_flow_start(&state->flows[i], num_passes == 0 ? INT64_MAX : num_passes);
+    }
+    status = drive(executor, err);
+    record_times(executor);
+    if (state->is_bound)
+        sched_setaffinity(0, sizeof before, &before);
+    return status;
+}
+
+static tb_status nic_settle(struct tb_executor *executor, struct tb_error *err)
+{
+    struct nic_state *state = nic_state_of(executor);
+
+    for (int i = 0; i < executor->num_tasks; i++) {
+        if (posts_work(&state->flows[i]) && nic_flow_needs_flush(&state->flows[i]))
+            nic_flow_start_flush(&state->flows[i]);
+    }
+    TB_TRY(drive(executor, err));
+    nic_take_events(executor);
+    if (state->port_event != NULL)
+        tb_executor_warn(executor, "%s reported the event '%s' during the test",
+                         nic_device_text(executor->topology, executor->device).text,
+                         state->port_event);
+    state->port_event = NULL;
+    return TB_OK;
+}
+
+static void nic_release(struct tb_executor *executor)
+{
+    struct nic_state *state = nic_state_of(executor);
+
+    if (state == NULL)
+        return;
+    for (int i = 0; state->flows != NULL && i < executor->num_tasks; i++)
+        nic_flow_release(&state->flows[i]);
+    free(state->flows);
+    free(state);
+    executor->state = NULL;
+}
+
+static void nic_forget(void *kept)
+{
+    struct nic_retained *retained = kept;
+
+    if (retained->nic != NULL)
+        retained->nic->ops->deregister_memory(&retained->scratch_region);
+    free(retained);
+}
+
+const struct tb_executor_ops tb_nic_executor = {
+    .min_srcs = 1,
+    .max_srcs = 1,
+    .min_dsts = 1,
+    .max_dsts = 1,
+    .check = nic_check,
+    .prepare = nic_prepare,
+    .connect = nic_connect,
+    .run = nic_run,
+    .settle = nic_settle,
+    .release = nic_release,
+    .forget = nic_forget,
+};

@@ -1,0 +1,173 @@
+/* Registers buffers with a NIC, once in each buffer's life. */
+#include "executors/nic/flow.h"
+#include "platform/gpu/gpu_memory.h"
+
+#include <sys/utsname.h>
+
+struct nic_hold {
+    const struct tb_nic *nic;
+    struct tb_verbs_region region;
+    unsigned access;
+    Registration method;
+    int mode; /* the GpuRegisterMode that chose it */
+};
+
+static void release_hold(void *handle)
+{
+    struct nic_hold *hold = handle;
+
+    hold->nic->ops->deregister_memory(&hold->region);
+    free(hold);
+}
+
+static tb_status register_memory(const struct nic_flow *flow, const struct tb_verbs_memory *memory,
+                                 const char *kind, struct tb_verbs_region *region,
+                                 struct tb_error *err)
+{
+    int cause = flow->nic->ops->register_memory(flow->nic->device, memory, region);
+    char action[96];
+
+    if (cause == 0)
+        return TB_OK;
+    snprintf(action, sizeof action, "register %zu bytes of %s", memory->num_bytes, kind);
+    return nic_call_error(flow->executor, cause, action, err);
+}
+
+/* Containers often hide the configuration, so it only ever explains a refusal. */
+static void advise_on_kernel_options(struct tb_error *err)
+{
+    static const char *const options[] = {"CONFIG_PCI_P2PDMA", "CONFIG_DMABUF_MOVE_NOTIFY"};
+    struct utsname system;
+    char line[256], unset[64];
+    FILE *config;
+
+    uname(&system);
+    snprintf(line, sizeof line, "/boot/config-%s", system.release);
+    config = fopen(line, "re");
+    if (config == NULL)
+        return;
+    while (fgets(line, sizeof line, config) != NULL) {
+        for (size_t i = 0; i < TB_COUNT(options); i++) {
+            snprintf(unset, sizeof unset, "# %s is not set\n", options[i]);
+            if (strcmp(line, unset) == 0)
+                tb_error_advise(err, "the kernel was built without %s", options[i]);
+        }
+    }
+    fclose(config);
+}
+
+static tb_status register_dmabuf(const struct nic_flow *flow, const struct tb_buffer *buffer,
+                                 struct tb_verbs_memory memory, struct nic_hold *hold,
+                                 struct tb_error *err)
+{
+    struct tb_dmabuf dmabuf = {.fd = -1};
+    tb_status status = tb_gpu_memory_export(buffer, &dmabuf, err);
+
+    hold->method = REGISTRATION_DMABUF;
+    if (status == TB_OK) {
+        memory.dmabuf_fd = dmabuf.fd;
+        memory.dmabuf_offset = dmabuf.offset;
+        status = register_memory(flow, &memory, "GPU memory as a dma-buf", &hold->region, err);
+        tb_gpu_memory_close_export(buffer, &dmabuf);
+    }
+    if (status != TB_OK && buffer->machine->topology.gpuRuntime == GPU_RUNTIME_HIP)
+        advise_on_kernel_options(err);
+    return status;
+}
+
+static tb_status register_gpu_memory(struct nic_flow *flow, const struct tb_buffer *buffer,
+                                     const struct tb_verbs_memory *memory, struct nic_hold *hold,
+                                     struct tb_error *err)
+{
+    struct tb_error dmabuf_err;
+    tb_status status;
+
+    if (hold->mode == GPU_REGISTER_DMABUF)
+        return register_dmabuf(flow, buffer, *memory, hold, err);
+    if (hold->mode == GPU_REGISTER_AUTO &&
+        register_dmabuf(flow, buffer, *memory, hold, &dmabuf_err) == TB_OK)
+        return TB_OK;
+    hold->method = REGISTRATION_PEERMEM;
+    status = register_memory(flow, memory, "GPU memory as peer memory", &hold->region, err);
+    if (hold->mode == GPU_REGISTER_PEERMEM)
+        return status;
+    if (status != TB_OK)
+        tb_error_locate(err, "%s; and then", dmabuf_err.message);
+    else if (nic_should_warn(flow->executor, NIC_WARNING_PEER_MEMORY))
+        tb_executor_warn(flow->executor, "%s registers GPU memory as peer memory, not dma-buf: %s",
+                         nic_device_text(flow->executor->topology, flow->executor->device).text,
+                         dmabuf_err.message);
+    return status;
+}
+
+static unsigned access_needed(const struct nic_flow *flow)
+{
+    unsigned order = flow->executor->config->nic.useRelaxedOrder ? TB_VERBS_RELAXED_ORDER : 0;
+
+    if (nic_flow_is_source(flow))
+        return order | (flow->task->is_passive ? TB_VERBS_REMOTE_READ : 0);
+    if (!flow->task->is_passive)
+        return order | TB_VERBS_LOCAL_WRITE;
+    return order | TB_VERBS_LOCAL_WRITE | TB_VERBS_REMOTE_WRITE |
+           (nic_flow_needs_flush(flow) ? TB_VERBS_REMOTE_READ : 0);
+}
+
+static tb_status hold_buffer(struct nic_flow *flow, struct tb_buffer *buffer, struct tb_error *err)
+{
+    struct tb_verbs_memory memory = {buffer->base, buffer->allocated_bytes, access_needed(flow), -1,
+                                     0};
+    int mode = flow->executor->config->nic.gpuRegister;
+    struct nic_hold *hold = buffer->hold.handle;
+    tb_status status;
+
+    if (hold != NULL) {
+        /* Rights only grow, so that writes and reads in turn do not register again each time. */
+        memory.access |= hold->access & ~(unsigned)TB_VERBS_RELAXED_ORDER;
+        if (hold->access == memory.access && hold->mode == mode)
+            return TB_OK;
+        release_hold(hold);
+        buffer->hold = (struct tb_buffer_hold){0};
+    }
+    hold = malloc(sizeof *hold);
+    if (hold == NULL)
+        return tb_error_no_memory(err);
+    *hold = (struct nic_hold){flow->nic, {0}, memory.access, REGISTRATION_HOST, mode};
+    if (tb_mem_is_gpu(buffer->device.memType))
+        status = register_gpu_memory(flow, buffer, &memory, hold, err);
+    else
+        status = register_memory(flow, &memory, "host memory", &hold->region, err);
+    if (status == TB_OK)
+        buffer->hold = (struct tb_buffer_hold){hold, release_hold};
+    else
+        free(hold);
+    return status;
+}
+
+static tb_status offer_scratch(struct nic_flow *flow, struct tb_error *err)
+{
+    struct nic_retained *retained = nic_state_of(flow->executor)->retained;
+    struct tb_verbs_memory memory = {&retained->scratch, sizeof retained->scratch,
+                                     TB_VERBS_LOCAL_WRITE | TB_VERBS_REMOTE_WRITE, -1, 0};
+
+    if (retained->scratch_region.handle == NULL)
+        TB_TRY(register_memory(flow, &memory, "host memory", &retained->scratch_region, err));
+    flow->own.scratch.address = (uintptr_t)&retained->scratch;
+    flow->own.scratch.key = retained->scratch_region.remote_key;
+    return TB_OK;
+}
+
+tb_status nic_flow_register(struct nic_flow *flow, struct tb_error *err)
+{
+    struct tb_buffer *buffer = nic_flow_is_source(flow) ? flow->task->srcs[0] : flow->task->dsts[0];
+    uint64_t address = (uintptr_t)tb_buffer_data(buffer);
+    const struct nic_hold *hold;
+
+    TB_TRY(hold_buffer(flow, buffer, err));
+    hold = buffer->hold.handle;
+    flow->local_data = (struct tb_nic_address){.address = address, .key = hold->region.local_key};
+    flow->own.data = (struct tb_nic_address){.address = address, .key = hold->region.remote_key};
+    flow->own.registration = (uint8_t)hold->method;
+    if (nic_flow_is_source(flow) && nic_flow_needs_flush(flow))
+        return offer_scratch(flow, err);
+    return TB_OK;
+}

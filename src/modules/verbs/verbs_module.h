@@ -1,0 +1,54 @@
+/* The hooks of the verbs module, as platform/verbs/verbs_ops.h describes them. */
+#ifndef TB_MODULES_VERBS_VERBS_MODULE_H
+#define TB_MODULES_VERBS_VERBS_MODULE_H
+
+#include "platform/verbs/verbs_ops.h"
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+
+struct tb_verbs_device {
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+};
+
+/** After a call that returned NULL. Some providers leave errno as it was, so clear it first. */
+static inline int verbs_errno(void)
+{
+    int cause = errno;
+
+    return cause != 0 ? cause : EIO;
+}
+
+static inline unsigned verbs_access_flags(unsigned access)
+{
+    return (access & TB_VERBS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
+           (access & TB_VERBS_REMOTE_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
+           (access & TB_VERBS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+           (access & TB_VERBS_RELAXED_ORDER ? IBV_ACCESS_RELAXED_ORDERING : 0);
+}
+
+tb_status verbs_open_devices(const char *filter, tb_verbs_found *found, void *user,
+                             struct tb_error *err);
+void verbs_close_device(struct tb_verbs_device *device);
+int verbs_query_port(struct tb_verbs_device *device, int port, struct tb_verbs_port *info);
+int verbs_query_gid(struct tb_verbs_device *device, int port, int index, GidEntry *gid);
+bool verbs_next_event(struct tb_verbs_device *device, struct tb_verbs_event *event);
+int verbs_register_memory(struct tb_verbs_device *device, const struct tb_verbs_memory *memory,
+                          struct tb_verbs_region *region);
+void verbs_deregister_memory(struct tb_verbs_region *region);
+
+int verbs_create_cq(struct tb_verbs_device *device, int size, void *owner, struct tb_verbs_cq **cq);
+void verbs_destroy_cq(struct tb_verbs_cq *cq);
+int verbs_poll(struct tb_verbs_cq *cq, int max_count, struct tb_verbs_completion *completions);
+int verbs_create_qp(struct tb_verbs_device *device, const struct tb_verbs_qp_options *options,
+                    struct tb_verbs_qp **qp, uint32_t *number);
+void verbs_destroy_qp(struct tb_verbs_qp *qp);
+int verbs_move_to_init(struct tb_verbs_qp *qp, int port, int pkey_index, unsigned access);
+int verbs_move_to_rtr(struct tb_verbs_qp *qp, const struct tb_nic_path *path, uint32_t peer_number);
+int verbs_move_to_rts(struct tb_verbs_qp *qp, const struct tb_nic_path *path, int timeout_code);
+int verbs_move_to_error(struct tb_verbs_qp *qp);
+int verbs_query_send_psn(struct tb_verbs_qp *qp, uint32_t *psn);
+int verbs_post(struct tb_verbs_qp *qp, const struct tb_verbs_burst *burst);
+
+#endif

@@ -1,0 +1,157 @@
+/* What the verbs module offers. Hooks that return an int give 0 or an errno value. */
+#ifndef TB_PLATFORM_VERBS_VERBS_OPS_H
+#define TB_PLATFORM_VERBS_VERBS_OPS_H
+
+#include "platform/module.h"
+#include "tb_nic_link.h"
+#include "tb_nic_pace.h"
+
+#define TB_VERBS_VERSION        1
+#define TB_VERBS_MAX_POLL_BATCH 64
+
+struct tb_verbs_device; /* a device context with its protection domain */
+struct tb_verbs_cq;
+struct tb_verbs_qp;
+
+struct tb_verbs_device_info {
+    char name[TB_NAME_BYTES];
+    char sysfs_path[256];
+    char firmware[TB_NAME_BYTES];
+    int open_error; /* an errno value; unless it is 0, only the name and path are known */
+    int num_ports;
+    int max_queue_requests;
+    int max_completions;
+    int max_reads_issued;
+    int max_reads_served;
+    bool has_dmabuf;
+};
+
+/** Takes over @p device, which is NULL if it could not be opened. */
+typedef void tb_verbs_found(void *user, struct tb_verbs_device *device,
+                            const struct tb_verbs_device_info *info);
+
+struct tb_verbs_port {
+    bool is_active;
+    const char *state;
+    LinkLayer link_layer;
+    int mtu_bytes;
+    unsigned width_code;
+    unsigned speed_code;
+    uint64_t bits_per_sec; /* 0 unless the library can say it directly */
+    uint32_t max_message_bytes;
+    int lid;
+    int num_gids;
+    int num_pkeys;
+    bool needs_global_route;
+};
+
+enum tb_verbs_access {
+    TB_VERBS_LOCAL_WRITE = 1,
+    TB_VERBS_REMOTE_WRITE = 2,
+    TB_VERBS_REMOTE_READ = 4,
+    TB_VERBS_RELAXED_ORDER = 8
+};
+
+/** Requests address it by `address`, whichever way it is registered. */
+struct tb_verbs_memory {
+    void *address;
+    size_t num_bytes;
+    unsigned access;
+    int dmabuf_fd; /* -1 for none */
+    uint64_t dmabuf_offset;
+};
+
+struct tb_verbs_region {
+    void *handle;
+    uint32_t local_key;
+    uint32_t remote_key;
+};
+
+struct tb_verbs_qp_options {
+    struct tb_verbs_cq *cq;
+    void *owner; /* comes back in events */
+    int send_depth;
+    int receive_depth;
+};
+
+/** RDMA requests for consecutive bytes, of which only the last is signalled. */
+struct tb_verbs_burst {
+    uint64_t id;
+    bool is_read;
+    struct tb_nic_address local;
+    struct tb_nic_address remote;
+    size_t num_bytes; /* at most TB_NIC_MAX_BURST_REQUESTS chunks */
+    size_t chunk_bytes;
+};
+
+enum tb_verbs_outcome {
+    TB_VERBS_DONE,
+    TB_VERBS_FLUSHED,    /* the aftermath of an earlier error */
+    TB_VERBS_UNANSWERED, /* the retries ran out */
+    TB_VERBS_PROTECTION, /* this NIC could not reach its own memory */
+    TB_VERBS_OTHER_ERROR
+};
+
+struct tb_verbs_completion {
+    uint64_t id;
+    enum tb_verbs_outcome outcome;
+    int status; /* the rest is set only after an error */
+    const char *status_text;
+    uint32_t vendor_error;
+    uint32_t qp_number;
+};
+
+enum tb_verbs_event_kind {
+    TB_VERBS_EVENT_ROUTINE,
+    TB_VERBS_EVENT_PORT,         /* its state, speed or addresses changed */
+    TB_VERBS_EVENT_QUEUE_BROKEN, /* one of `owner` */
+    TB_VERBS_EVENT_DEVICE_BROKEN
+};
+
+struct tb_verbs_event {
+    enum tb_verbs_event_kind kind;
+    const char *text;
+    int port; /* 0 where it concerns all */
+    void *owner;
+};
+
+struct tb_verbs_ops {
+    struct tb_module_header header;
+
+    /**
+     * Opens each device whose whole name matches @p filter, which may be NULL. A bad filter is
+     * TB_ERR_INVALID; any other error means that the machine has no usable verbs stack.
+     */
+    tb_status (*open_devices)(const char *filter, tb_verbs_found *found, void *user,
+                              struct tb_error *err);
+    void (*close_device)(struct tb_verbs_device *device);
+    int (*query_port)(struct tb_verbs_device *device, int port, struct tb_verbs_port *info);
+    /** ENODATA for a hole in the table. */
+    int (*query_gid)(struct tb_verbs_device *device, int port, int index, GidEntry *gid);
+    /** Takes and acknowledges one event; false, at once, if none is waiting. */
+    bool (*next_event)(struct tb_verbs_device *device, struct tb_verbs_event *event);
+
+    int (*register_memory)(struct tb_verbs_device *device, const struct tb_verbs_memory *memory,
+                           struct tb_verbs_region *region);
+    void (*deregister_memory)(struct tb_verbs_region *region);
+
+    int (*create_cq)(struct tb_verbs_device *device, int size, void *owner,
+                     struct tb_verbs_cq **cq);
+    void (*destroy_cq)(struct tb_verbs_cq *cq);
+    /** @return how many of at most TB_VERBS_MAX_POLL_BATCH were taken; negative on failure */
+    int (*poll)(struct tb_verbs_cq *cq, int max_count, struct tb_verbs_completion *completions);
+
+    int (*create_qp)(struct tb_verbs_device *device, const struct tb_verbs_qp_options *options,
+                     struct tb_verbs_qp **qp, uint32_t *number);
+    void (*destroy_qp)(struct tb_verbs_qp *qp);
+    int (*move_to_init)(struct tb_verbs_qp *qp, int port, int pkey_index, unsigned access);
+    int (*move_to_rtr)(struct tb_verbs_qp *qp, const struct tb_nic_path *path,
+                       uint32_t peer_number);
+    int (*move_to_rts)(struct tb_verbs_qp *qp, const struct tb_nic_path *path, int timeout_code);
+    int (*move_to_error)(struct tb_verbs_qp *qp);
+    /** The sequence number of the next packet that it will send. */
+    int (*query_send_psn)(struct tb_verbs_qp *qp, uint32_t *psn);
+    int (*post)(struct tb_verbs_qp *qp, const struct tb_verbs_burst *burst);
+};
+
+#endif
