@@ -17,7 +17,8 @@ SOURCE_DIR = Path(__file__).resolve().parents[1]
 
 def argument_parser(description: str | None, rounds: int = 9) -> argparse.ArgumentParser:
     """A parser with the options that every benchmark has."""
-    parser = argparse.ArgumentParser(description=description)
+    parser = argparse.ArgumentParser(description=description,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--build", type=lambda text: Path(text).resolve(),
                         default=SOURCE_DIR / "build", help="build directory (default: build)")
     parser.add_argument("--rounds", type=positive, default=rounds,
