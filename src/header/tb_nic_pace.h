@@ -14,6 +14,7 @@
 
 #define TB_NIC_MAX_BURST_BYTES    ((size_t)256 * 1024)
 #define TB_NIC_MAX_BURST_REQUESTS 32
+#define TB_NIC_PSN_MASK           0xffffffU
 
 struct tb_nic_pace {
     size_t packet_bytes;
@@ -107,9 +108,9 @@ static inline void tb_nic_pace_observe(struct tb_nic_pace *pace, size_t num_byte
 /** Whether a 24-bit packet sequence number lies ahead of an earlier one. */
 static inline bool tb_nic_psn_is_ahead(uint32_t psn, uint32_t earlier)
 {
-    uint32_t distance = (psn - earlier) & 0xffffffU;
+    uint32_t distance = (psn - earlier) & TB_NIC_PSN_MASK;
 
-    return distance != 0 && distance < 0x800000U;
+    return distance != 0 && distance <= TB_NIC_PSN_MASK / 2;
 }
 
 #endif

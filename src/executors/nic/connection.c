@@ -1,6 +1,7 @@
 /* Makes a flow's queues, joins them to the other end's, and frees them. */
 #include "executors/nic/flow.h"
 #include "platform/clock.h"
+#include "tb_random.h"
 #include "tb_slice.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@ static void describe_own_end(struct nic_flow *flow)
     own->version = TB_NIC_ENDPOINT_VERSION;
     own->num_queue_pairs = (uint32_t)flow->num_lanes;
     /* Numbers are reused, so a new start keeps out packets that an earlier test left in a queue. */
-    own->first_psn = (uint32_t)tb_clock_now_ns() * 2654435761U >> 8;
+    own->first_psn = (uint32_t)tb_hash_add(0, (uint64_t)tb_clock_now_ns()) & TB_NIC_PSN_MASK;
     own->max_message_bytes = state->port.max_message_bytes;
     own->lid = (uint32_t)state->port.lid;
     own->mtu_bytes = (uint32_t)state->port.mtu_bytes;
@@ -23,8 +24,10 @@ static void describe_own_end(struct nic_flow *flow)
     own->needs_global_route = state->port.needs_global_route;
     own->max_reads_issued = (uint8_t)TB_MIN(flow->nic->info.max_reads_issued, UINT8_MAX);
     own->max_reads_served = (uint8_t)TB_MIN(flow->nic->info.max_reads_served, UINT8_MAX);
-    own->traffic_class = (uint8_t)options->trafficClass;
-    own->service_level = (uint8_t)options->serviceLevel;
+    own->traffic_class =
+        (uint8_t)tb_transfer_traffic_class(flow->task->transfer, options->trafficClass);
+    own->service_level =
+        (uint8_t)tb_transfer_service_level(flow->task->transfer, options->serviceLevel);
     tb_nic_endpoint_set_gid(own, &state->gid);
 }
 

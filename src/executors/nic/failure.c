@@ -77,17 +77,17 @@ void nic_take_events(struct tb_executor *executor)
     struct tb_error cause;
 
     while (tb_nic_next_event(state->retained->nic, &event)) {
-        if (event.kind == TB_VERBS_EVENT_PORT) {
-            if (state->port_event == NULL &&
-                (event.port == 0 || event.port == executor->config->nic.ibPort))
-                state->port_event = event.text;
-            continue;
-        }
+        if (state->event == NULL && event.kind != TB_VERBS_EVENT_QUEUE_BROKEN &&
+            (event.port == 0 || event.port == executor->config->nic.ibPort))
+            state->event = event.text;
         tb_error_set(&cause, TB_ERR_DEVICE, "%s reported the event '%s'", state->info->name,
                      event.text);
         for (int i = 0; i < executor->num_tasks; i++) {
-            if (event.kind == TB_VERBS_EVENT_DEVICE_BROKEN || event.owner == &state->flows[i])
-                nic_flow_fail(&state->flows[i], &cause);
+            struct nic_flow *flow = &state->flows[i];
+
+            if (flow->cq != NULL &&
+                (event.kind == TB_VERBS_EVENT_DEVICE_BROKEN || event.owner == flow))
+                nic_flow_fail(flow, &cause);
         }
     }
 }

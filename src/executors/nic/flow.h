@@ -83,7 +83,7 @@ struct nic_state {
     struct tb_verbs_port port;
     GidEntry gid;
     struct nic_flow *flows; /* one for each task */
-    const char *port_event; /* the first during this test */
+    const char *event;      /* the first during this test that concerned the port or the device */
     bool is_bound;
     cpu_set_t home_cpus;
 };

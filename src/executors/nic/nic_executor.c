@@ -2,6 +2,7 @@
 #include "executors/nic/flow.h"
 #include "platform/clock.h"
 #include "platform/topology/numa.h"
+#include "tb_config_check.h"
 
 #define MAX_ROCE_SERVICE_LEVEL 7
 
@@ -10,14 +11,39 @@ static const NicInfo *info_of(const Topology *topology, ExeDevice device)
     return &topology->ranks[device.exeRank].nics[device.exeIndex];
 }
 
+static tb_status check_options(const ConfigOptions *config, const Transfer *transfer,
+                               struct tb_error *err)
+{
+    const NicOptions *options = &config->nic;
+    const struct tb_bounded_field fields[] = {
+        {"nic.trafficClass", tb_transfer_traffic_class(transfer, options->trafficClass), 0,
+         TB_MAX_TRAFFIC_CLASS, 1},
+        {"nic.serviceLevel", tb_transfer_service_level(transfer, options->serviceLevel), 0,
+         TB_MAX_SERVICE_LEVEL, 1},
+        TB_BOUNDED(config, nic.chunkBytes, 4, LLONG_MAX, 4),
+        TB_BOUNDED(config, nic.cqPollBatch, 1, INT_MAX, 1),
+        TB_BOUNDED(config, nic.ipAddressFamily, 4, 6, 2),
+        TB_BOUNDED(config, nic.maxRecvWorkReq, 0, INT_MAX, 1),
+        TB_BOUNDED(config, nic.maxSendWorkReq, 1, INT_MAX, 1),
+        TB_BOUNDED(config, nic.roceVersion, 1, 2, 1),
+        TB_BOUNDED(config, nic.gpuRegister, GPU_REGISTER_AUTO, GPU_REGISTER_PEERMEM, 1),
+        TB_BOUNDED(config, nic.pkeyIndex, 0, UINT16_MAX, 1),
+        TB_BOUNDED(config, nic.qpTimeout, 0, TB_MAX_QP_TIMEOUT, 1),
+    };
+
+    if (!(options->timeoutSec > 0))
+        return tb_error_set(err, TB_ERR_INVALID, "cfg.nic.timeoutSec must be positive (got %g)",
+                            options->timeoutSec);
+    return tb_check_fields(fields, TB_COUNT(fields), err);
+}
+
 static tb_status nic_check(const Topology *topology, const ConfigOptions *config,
                            const Transfer *transfer, struct tb_route route, struct tb_error *err)
 {
     const ExeDevice ends[] = {tb_route_src_end(route), tb_route_dst_end(route)};
     const NicInfo *src = info_of(topology, ends[0]), *dst = info_of(topology, ends[1]);
 
-    (void)config;
-    (void)transfer;
+    TB_TRY(check_options(config, transfer, err));
     for (size_t i = 0; i < TB_COUNT(ends); i++) {
         if (!info_of(topology, ends[i])->active)
             return tb_error_set(err, TB_ERR_PORT_DOWN, "%s (NIC %d of rank %d) is not active: %s",
@@ -32,31 +58,29 @@ static tb_status nic_check(const Topology *topology, const ConfigOptions *config
     return TB_OK;
 }
 
-static void warn_of_marking(struct tb_executor *executor)
+static void warn_of_marking(const struct nic_flow *flow)
 {
-    const struct nic_state *state = nic_state_of(executor);
-    const NicOptions *options = &executor->config->nic;
+    struct tb_executor *executor = flow->executor;
     struct tb_spelling name = nic_device_text(executor->topology, executor->device);
-    bool is_roce = state->port.link_layer == LINK_LAYER_ETHERNET;
-    int forced = state->info->forcedTrafficClass;
+    bool is_roce = flow->own.link_layer == LINK_LAYER_ETHERNET;
+    int forced = nic_state_of(executor)->info->forcedTrafficClass;
+    int traffic_class = flow->own.traffic_class, level = flow->own.service_level;
 
-    if (!is_roce && options->trafficClass != 0 &&
-        nic_should_warn(executor, NIC_WARNING_CLASS_UNUSED))
+    if (!is_roce && traffic_class != 0 && nic_should_warn(executor, NIC_WARNING_CLASS_UNUSED))
         tb_executor_warn(executor,
                          "NIC_TRAFFIC_CLASS=%d has no effect on %s, which is InfiniBand; there "
                          "NIC_SERVICE_LEVEL chooses the lane",
-                         options->trafficClass, name.text);
-    if (is_roce && options->serviceLevel > MAX_ROCE_SERVICE_LEVEL &&
-        nic_should_warn(executor, NIC_WARNING_LEVEL))
+                         traffic_class, name.text);
+    if (is_roce && level > MAX_ROCE_SERVICE_LEVEL && nic_should_warn(executor, NIC_WARNING_LEVEL))
         tb_executor_warn(
             executor, "NIC_SERVICE_LEVEL=%d is above 7, the highest priority on %s, which is RoCE",
-            options->serviceLevel, name.text);
-    if (is_roce && forced >= 0 && forced != options->trafficClass &&
+            level, name.text);
+    if (is_roce && forced >= 0 && forced != traffic_class &&
         nic_should_warn(executor, NIC_WARNING_CLASS_FORCED))
         tb_executor_warn(executor,
                          "the driver of %s has the global traffic class %d, which overrides "
                          "NIC_TRAFFIC_CLASS=%d",
-                         name.text, forced, options->trafficClass);
+                         name.text, forced, traffic_class);
 }
 
 static void warn_of_queue_pairs(const struct nic_flow *flow)
@@ -107,9 +131,10 @@ static tb_status read_port(struct tb_executor *executor, struct tb_error *err)
     struct nic_state *state = nic_state_of(executor);
     const NicOptions *options = &executor->config->nic;
     struct tb_nic *nic = state->retained->nic;
+    struct tb_verbs_event earlier;
 
-    nic_take_events(executor);
-    state->port_event = NULL;
+    while (tb_nic_next_event(nic, &earlier))
+        continue;
     TB_TRY(tb_nic_query_port(nic, options->ibPort, &state->port, err));
     if (options->pkeyIndex > 0 && options->pkeyIndex >= state->port.num_pkeys)
         return tb_error_set(err, TB_ERR_INVALID,
@@ -134,6 +159,14 @@ static tb_status for_live_flows(struct tb_executor *executor,
     return TB_OK;
 }
 
+static tb_status prepare_flow(struct nic_flow *flow, struct tb_error *err)
+{
+    TB_TRY(nic_flow_open(flow, err));
+    warn_of_marking(flow);
+    warn_of_queue_pairs(flow);
+    return TB_OK;
+}
+
 static tb_status nic_prepare(struct tb_executor *executor, struct tb_error *err)
 {
     TB_TRY(create_state(executor, err));
@@ -141,13 +174,7 @@ static tb_status nic_prepare(struct tb_executor *executor, struct tb_error *err)
         tb_error_locate(err, "%s", nic_device_text(executor->topology, executor->device).text);
         return err->status;
     }
-    warn_of_marking(executor);
-    TB_TRY(for_live_flows(executor, nic_flow_open, err));
-    for (int i = 0; i < executor->num_tasks; i++) {
-        if (tb_task_is_live(&executor->tasks[i]))
-            warn_of_queue_pairs(&nic_state_of(executor)->flows[i]);
-    }
-    return TB_OK;
+    return for_live_flows(executor, prepare_flow, err);
 }
 
 /* Tries the binding once and keeps the mask, so that a run need neither allocate nor warn. */
@@ -255,24 +282,21 @@ static tb_status nic_settle(struct tb_executor *executor, struct tb_error *err)
         if (posts_work(&state->flows[i]) && nic_flow_needs_flush(&state->flows[i]))
             nic_flow_start_flush(&state->flows[i]);
     }
-    TB_TRY(drive(executor, err));
-    nic_take_events(executor);
-    if (state->port_event != NULL)
-        tb_executor_warn(executor, "%s reported the event '%s' during the test",
-                         nic_device_text(executor->topology, executor->device).text,
-                         state->port_event);
-    state->port_event = NULL;
-    return TB_OK;
+    return drive(executor, err);
 }
 
 static void nic_release(struct tb_executor *executor)
 {
     struct nic_state *state = nic_state_of(executor);
 
-    if (state == NULL)
-        return;
-    for (int i = 0; state->flows != NULL && i < executor->num_tasks; i++)
-        nic_flow_release(&state->flows[i]);
+    if (state->flows != NULL) {
+        for (int i = 0; i < executor->num_tasks; i++)
+            nic_flow_release(&state->flows[i]);
+        nic_take_events(executor);
+    }
+    if (state->event != NULL)
+        tb_executor_warn(executor, "%s reported the event '%s' during the test",
+                         nic_device_text(executor->topology, executor->device).text, state->event);
     free(state->flows);
     free(state);
     executor->state = NULL;
