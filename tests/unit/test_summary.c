@@ -1,0 +1,76 @@
+#include "unit.h"
+
+#include "tb_summary.h"
+
+static const double executor_ms[] = {5, 2.5, 5};
+
+/* Transfers 0 and 2 share the second executor. */
+static TestResults summarise(tb_status last_status)
+{
+    const double transfer_ms[] = {4, 2, last_status == TB_OK ? 5 : 0};
+    TestResults results = {.numTfrResults = 3, .numFailedTransfers = last_status != TB_OK};
+    struct tb_error err;
+
+    results.tfrResults = test_calloc(3, sizeof *results.tfrResults);
+    for (int i = 0; i < 3; i++) {
+        results.tfrResults[i] = (TransferResult){.status = i == 2 ? last_status : TB_OK,
+                                                 .numBytes = 20000000,
+                                                 .avgDurationMsec = transfer_ms[i],
+                                                 .exeDevice = tb_exe_device(EXE_CPU, i != 1, 0)};
+    }
+    assert_int_equal(tb_results_summarise(executor_ms, 6, &results, &err), TB_OK);
+    assert_int_equal(results.numExeResults, 2);
+    return results;
+}
+
+static void release(TestResults *results)
+{
+    test_free(results->tfrResults);
+    results->tfrResults = NULL;
+    results->numTfrResults = 0;
+    tb_results_release(results);
+}
+
+UNIT_TEST(bandwidth_is_bytes_over_the_mean_duration_at_each_level)
+{
+    TestResults results = summarise(TB_OK);
+
+    assert_float_equal(results.tfrResults[0].avgBandwidthGbPerSec, 5, 1e-6);
+    assert_memory_equal(results.exeResults[1].transferIdx, ((int[]){0, 2}), 2 * sizeof(int));
+    assert_float_equal(results.exeResults[1].avgBandwidthGbPerSec, 8, 1e-6);
+    assert_float_equal(results.exeResults[1].sumBandwidthGbPerSec, 9, 1e-6);
+    assert_float_equal(results.avgTotalBandwidthGbPerSec, 10, 1e-6);
+    assert_float_equal(results.overheadMsec, 1, 1e-6);
+    release(&results);
+}
+
+UNIT_TEST(a_failure_takes_away_every_figure_that_includes_it)
+{
+    TestResults results = summarise(TB_ERR_MISMATCH);
+
+    assert_float_equal(results.exeResults[0].avgBandwidthGbPerSec, 8, 1e-6);
+    assert_float_equal(results.exeResults[1].avgBandwidthGbPerSec, 0, 0);
+    assert_float_equal(results.avgTotalBandwidthGbPerSec, 0, 0);
+    release(&results);
+}
+
+UNIT_TEST(percentiles_interpolate_and_deviations_divide_by_n)
+{
+    double values[] = {4.1, 3.9};
+
+    tb_sort_doubles(values, 2);
+    assert_float_equal(tb_percentile(values, 2, 90), 4.08, 1e-6);
+    assert_float_equal(tb_percentile(values, 1, 99), 3.9, 1e-6);
+    assert_float_equal(tb_deviation(values, 2, 4), 0.1, 1e-6);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bandwidth_is_bytes_over_the_mean_duration_at_each_level),
+        cmocka_unit_test(a_failure_takes_away_every_figure_that_includes_it),
+        cmocka_unit_test(percentiles_interpolate_and_deviations_divide_by_n),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
