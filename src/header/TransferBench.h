@@ -3,6 +3,9 @@
 #define TRANSFERBENCH_H
 
 #include "tb_context.h"
+#include "tb_memory_choice.h"
+#include "tb_pair_failures.h"
+#include "tb_pair_schedule.h"
 #include "tb_parse.h"
 #include "tb_statistics.h"
 

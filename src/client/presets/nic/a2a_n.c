@@ -1,0 +1,139 @@
+/* All-to-all among a host's GPUs, through their closest NICs. See docs/presets-nic.md. */
+#include "preset.h"
+#include "presets/nic/survey.h"
+#include "tb_pattern.h"
+#include "tb_plan.h"
+
+struct a2a_n {
+    int num_gpus;
+    int num_queue_pairs;
+    int mem_type;
+    struct tb_survey survey;
+    TransferList transfers;
+    struct tb_matrix matrix;
+};
+
+static const struct tb_option options[] = {
+    {"NUM_GPU_DEVICES", TB_OPT_INT(struct a2a_n, num_gpus), .detect = tb_detect_num_gpus,
+     .fallback_help = "all", .flags = TB_OPTION_AT_MOST_DETECTED, .help = "GPUs to use"},
+    {"NUM_QUEUE_PAIRS", TB_OPT_INT(struct a2a_n, num_queue_pairs), .fallback = "1", .min = 1,
+     .max = TB_MAX_SUBEXECS, .help = "Queue pairs for each Transfer"},
+    {"MEM_TYPE", TB_OPT_INT(struct a2a_n, mem_type), .fallback = "2", .max = TB_MAX_GPU_MEM_NUMBER,
+     .help = "GPU memory: 0 default, 1 fine-grained, 2 uncached, 3 managed"},
+    {0},
+};
+
+/* Of the kind that the roster chose for the GPU's closest NIC. */
+static tb_status memory_on(const struct tb_roster *roster, int gpu, MemDevice *mem,
+                           struct tb_error *err)
+{
+    ExeDevice nic;
+
+    TB_TRY(tb_plan_find_nic(roster->topology, tb_exe_device(EXE_NIC_NEAREST, gpu, 0), &nic, err));
+    *mem = tb_mem_device(tb_roster_memory(roster, TB_SIDE_SRC, nic.exeIndex).memType, gpu, 0);
+    return TB_OK;
+}
+
+static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct a2a_n *self = settings;
+    struct tb_memory_request request = {
+        .type_number = {"MEM_TYPE", self->mem_type, tb_option_is_set("MEM_TYPE")}};
+
+    TB_TRY(tb_plan_check_device(session->topology, EXE_GPU_GFX, 0, 0, err));
+    if (self->num_gpus == 0)
+        return tb_error_set(err, TB_ERR_INVALID, "NUM_GPU_DEVICES must be at least 1 (got 0)");
+    TB_TRY(tb_roster_create(session->topology, request, request, &self->survey.roster, err));
+    for (size_t i = 0; i < tb_pattern_all_to_all_size(self->num_gpus, true); i++) {
+        struct tb_pair gpus = tb_pattern_all_to_all(self->num_gpus, true, i);
+        MemDevice src, dst;
+        Transfer transfer;
+
+        TB_TRY(memory_on(&self->survey.roster, gpus.src, &src, err));
+        TB_TRY(memory_on(&self->survey.roster, gpus.dst, &dst, err));
+        transfer = tb_transfer_new(src, tb_exe_device(EXE_NIC_NEAREST, gpus.src, 0), dst,
+                                   self->num_queue_pairs, session->num_bytes);
+        transfer.exeSubIndex = gpus.dst;
+        TB_TRY(tb_transfer_list_add(&self->transfers, &transfer, err));
+    }
+    return TB_OK;
+}
+
+static void print_figure(char separator, bool is_total, double cell)
+{
+    tb_print("%s%c%8s%s", is_total ? "   " : "", separator, tb_cell_text(cell, 3).text,
+             is_total ? "" : "  ");
+}
+
+static void print_matrix(const struct tb_matrix *matrix, char separator)
+{
+    struct tb_totals actuals = tb_matrix_row_actuals(matrix);
+
+    tb_print("SRC\\DST ");
+    for (int dst = 0; dst < matrix->num_columns; dst++)
+        tb_print("%cGPU %02d    ", separator, dst);
+    tb_print("   %cSTotal     %cActual\n", separator, separator);
+    for (int src = 0; src < matrix->num_rows; src++) {
+        tb_print("GPU %02d", src);
+        for (int dst = 0; dst < matrix->num_columns; dst++)
+            print_figure(separator, false, *tb_matrix_cell(matrix, src, dst));
+        print_figure(separator, true, tb_matrix_row(matrix, src).sum);
+        print_figure(separator, true, tb_matrix_row(matrix, src).actual);
+        tb_print("\n");
+    }
+    tb_print("\nRTotal");
+    for (int dst = 0; dst < matrix->num_columns; dst++)
+        print_figure(separator, false, tb_matrix_column(matrix, dst).sum);
+    print_figure(separator, true, tb_matrix_whole(matrix).sum);
+    print_figure(separator, true, actuals.min);
+    print_figure(separator, true, actuals.max);
+    tb_print("\n");
+}
+
+static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct a2a_n *self = settings;
+    struct tb_totals totals;
+
+    TB_TRY(tb_survey_begin(&self->survey, session, err));
+    tb_print("GPU-RDMA All-To-All benchmark:\n");
+    TB_TRY(tb_survey_run(&self->survey, &self->transfers, err));
+    TB_TRY(tb_session_print_results(session, &self->transfers, err));
+
+    TB_TRY(tb_matrix_create(self->num_gpus, self->num_gpus, &self->matrix, err));
+    for (size_t i = 0; i < self->survey.num_pairs; i++)
+        self->matrix.cells[i] = tb_survey_cell(&self->survey.pairs[i]);
+    tb_print("\nSummary: [%zu bytes per Transfer]\n", session->num_bytes);
+    tb_print_rule('=', 58);
+    print_matrix(&self->matrix, session->table_style == TB_TABLE_CSV ? ',' : ' ');
+    TB_TRY(tb_survey_print_failures(&self->survey, err));
+
+    totals = tb_matrix_whole(&self->matrix);
+    tb_print("\nAverage   bandwidth (Tx Thread Timed): %8s GB/s\n",
+             tb_cell_text(totals.mean, 3).text);
+    tb_print("Aggregate bandwidth (Tx Thread Timed): %8s GB/s\n", tb_cell_text(totals.sum, 3).text);
+    tb_print("Aggregate bandwidth       (CPU Timed): %8s GB/s\n",
+             tb_cell_text(tb_survey_aggregate(&self->survey), 3).text);
+    return tb_survey_finish(&self->survey, err);
+}
+
+static void release(void *settings)
+{
+    struct a2a_n *self = settings;
+
+    tb_survey_release(&self->survey);
+    tb_transfer_list_release(&self->transfers);
+    tb_matrix_release(&self->matrix);
+}
+
+const struct tb_preset tb_a2a_n_preset = {
+    .name = "a2a_n",
+    .description = "All-to-all among a host's GPUs, through their closest NICs",
+    .heading = "AllToAll Network Related",
+    .options = options,
+    .settings_bytes = sizeof(struct a2a_n),
+    .flags = TB_PRESET_SINGLE_RANK,
+    .configure = configure,
+    .run = run,
+    .release = release,
+};

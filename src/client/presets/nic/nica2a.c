@@ -1,0 +1,236 @@
+/* All-to-all within groups of NICs, all at once. See docs/presets-nic.md. */
+#include "preset.h"
+#include "presets/nic/survey.h"
+#include "tb_pattern.h"
+
+struct nica2a {
+    int use_host;
+    int mem_type;
+    int plane_stride;
+    int num_planes;
+    int group_stride;
+    int num_groups; /* in each plane */
+    int with_self;
+    int num_queue_pairs;
+    int show_details;
+    int use_read;
+    struct tb_survey survey;
+    int plane_size;
+    int group_size;
+    size_t group_transfers;
+    int *nics; /* group after group, each in rising order */
+    struct tb_matrix_member *members;
+    TransferList transfers;
+    struct tb_matrix matrix;
+};
+
+static const struct tb_option options[] = {
+    {"USE_CPU_MEM", TB_OPT_FLAG(struct nica2a, use_host), .fallback = "0",
+     .help = "Use host memory instead of GPU memory"},
+    {"MEM_TYPE", TB_OPT_INT(struct nica2a, mem_type), .fallback = "0", .max = TB_MAX_CPU_MEM_NUMBER,
+     .help = "Memory: " TB_MEM_NUMBERS_HELP},
+    {"PLANE_STRIDE", TB_OPT_INT(struct nica2a, plane_stride), .fallback = "1", .min = INT_MIN,
+     .help = "Step in which the NICs of all ranks are ordered before they are cut into planes"},
+    {"NUM_PLANES", TB_OPT_INT(struct nica2a, num_planes), .fallback = "1", .min = 1,
+     .help = "Planes of equal size"},
+    {"GROUP_STRIDE", TB_OPT_INT(struct nica2a, group_stride), .fallback = "1", .min = INT_MIN,
+     .help = "Step in which a plane's NICs are ordered before they are cut into groups"},
+    {"NUM_GROUPS", TB_OPT_INT(struct nica2a, num_groups), .fallback = "1", .min = 1,
+     .help = "All-to-all groups of equal size in each plane"},
+    {"A2A_LOCAL", TB_OPT_FLAG(struct nica2a, with_self), .fallback = "0",
+     .help = "Each NIC also sends to itself"},
+    {"NUM_QUEUE_PAIRS", TB_OPT_INT(struct nica2a, num_queue_pairs), .fallback = "1", .min = 1,
+     .max = TB_MAX_SUBEXECS, .help = "Queue pairs for each Transfer"},
+    {"SHOW_DETAILS", TB_OPT_FLAG(struct nica2a, show_details), .fallback = "0",
+     .help = "Also print the result table"},
+    {"USE_RDMA_READ", TB_OPT_FLAG(struct nica2a, use_read), .fallback = "0",
+     .help = "The destination's NIC reads, instead of the source's writing"},
+    {0},
+};
+
+static int *nics_of(const struct nica2a *self, int group)
+{
+    return &self->nics[(size_t)group * self->group_size];
+}
+
+static int compare_ints(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+static tb_status size_groups(struct nica2a *self, struct tb_error *err)
+{
+    int num_nics = self->survey.roster.num_nics;
+    size_t num_transfers;
+
+    if (num_nics % self->num_planes != 0)
+        return tb_error_set(err, TB_ERR_INVALID, "NUM_PLANES must divide the %d NICs (got %d)",
+                            num_nics, self->num_planes);
+    self->plane_size = num_nics / self->num_planes;
+    if (self->plane_size % self->num_groups != 0)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "NUM_GROUPS must divide the %d NICs of a plane (got %d)",
+                            self->plane_size, self->num_groups);
+    self->group_size = self->plane_size / self->num_groups;
+    self->group_transfers = tb_pattern_all_to_all_size(self->group_size, self->with_self);
+    num_transfers = self->group_transfers * self->num_planes * self->num_groups;
+    if (num_transfers > TB_MAX_TEST_TRANSFERS)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "these groups need %zu Transfers, and a test holds at most %d; raise "
+                            "NUM_PLANES or NUM_GROUPS",
+                            num_transfers, TB_MAX_TEST_TRANSFERS);
+    return TB_OK;
+}
+
+static tb_status add_group(struct nica2a *self, int group, size_t num_bytes, struct tb_error *err)
+{
+    int plane_start = group / self->num_groups * self->plane_size;
+    int group_start = group % self->num_groups * self->group_size;
+    int *nics = nics_of(self, group);
+
+    for (int i = 0; i < self->group_size; i++) {
+        int in_plane = tb_pattern_stride(self->plane_size, self->group_stride, group_start + i);
+
+        nics[i] = tb_pattern_stride(self->survey.roster.num_nics, self->plane_stride,
+                                    plane_start + in_plane);
+    }
+    qsort(nics, self->group_size, sizeof *nics, compare_ints);
+    for (size_t i = 0; i < self->group_transfers; i++) {
+        struct tb_pair pair = tb_pattern_all_to_all(self->group_size, self->with_self, i);
+        Transfer transfer = tb_roster_transfer(&self->survey.roster, nics[pair.src], nics[pair.dst],
+                                               self->use_read, self->num_queue_pairs, num_bytes);
+
+        TB_TRY(tb_transfer_list_add(&self->transfers, &transfer, err));
+    }
+    return TB_OK;
+}
+
+static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct nica2a *self = settings;
+    struct tb_memory_request request =
+        tb_roster_request("USE_CPU_MEM", self->use_host, "MEM_TYPE", self->mem_type);
+
+    TB_TRY(tb_roster_create(session->topology, request, request, &self->survey.roster, err));
+    TB_TRY(size_groups(self, err));
+    self->nics = tb_array_new(self->survey.roster.num_nics, sizeof *self->nics);
+    self->members = tb_array_new(self->group_size, sizeof *self->members);
+    if (self->nics == NULL || self->members == NULL)
+        return tb_error_no_memory(err);
+    for (int group = 0; group < self->num_planes * self->num_groups; group++)
+        TB_TRY(add_group(self, group, session->num_bytes, err));
+    return TB_OK;
+}
+
+static void print_members(const struct nica2a *self, int group)
+{
+    const struct tb_roster *roster = &self->survey.roster;
+    const int *nics = nics_of(self, group);
+
+    if (group % self->num_groups == 0)
+        tb_print("Plane %02d (%d NICs):\n", group / self->num_groups, self->plane_size);
+    tb_print("  Group %02d (%d NICs): -> %zu transfers", group % self->num_groups, self->group_size,
+             self->group_transfers);
+    for (int i = 0; i < self->group_size; i++) {
+        int rank = roster->ids[nics[i]].rank;
+
+        if (i == 0 || rank != roster->ids[nics[i - 1]].rank)
+            tb_print("\n    Rank %02d: %s", rank, tb_roster_info(roster, nics[i])->name);
+        else
+            tb_print(", %s", tb_roster_info(roster, nics[i])->name);
+    }
+    tb_print("\n");
+}
+
+static void print_plan(const struct nica2a *self, const struct tb_session *session)
+{
+    tb_print("NIC All-To-All benchmark\n");
+    tb_print_rule('=', 24);
+    tb_print("[%zu bytes per Transfer] [Total Transfers: %d] [MemType:%s] [NIC QueuePairs:%d] "
+             "[#Ranks:%d]\n",
+             session->num_bytes, self->transfers.count,
+             tb_roster_describe_memory(&self->survey.roster), self->num_queue_pairs,
+             session->topology->numRanks);
+    tb_print("%d all-to-all group(s) among %d NIC(s)\n", self->num_planes * self->num_groups,
+             self->survey.roster.num_nics);
+    tb_print("%d plane(s) of %d NIC(s), with stride %d\n", self->num_planes, self->plane_size,
+             self->plane_stride);
+    tb_print("%d group(s) of %d NIC(s) in each plane, with stride %d\n", self->num_groups,
+             self->group_size, self->group_stride);
+    tb_print("[Plane / Group breakdown]\n");
+    for (int group = 0; group < self->num_planes * self->num_groups; group++)
+        print_members(self, group);
+    tb_print("\n");
+}
+
+static tb_status print_group(struct nica2a *self, int group, struct tb_error *err)
+{
+    const struct tb_pair_result *results = &self->survey.pairs[group * self->group_transfers];
+    const struct tb_roster *roster = &self->survey.roster;
+    const int *nics = nics_of(self, group);
+
+    for (int i = 0; i < self->group_size; i++)
+        self->members[i] = (struct tb_matrix_member){tb_roster_memory(roster, TB_SIDE_SRC, nics[i]),
+                                                     tb_roster_info(roster, nics[i])->name};
+    for (size_t i = 0; i < self->group_transfers; i++) {
+        struct tb_pair pair = tb_pattern_all_to_all(self->group_size, self->with_self, i);
+
+        *tb_matrix_cell(&self->matrix, pair.src, pair.dst) = tb_survey_cell(&results[i]);
+    }
+    tb_print("\n--- NIC AllToAll Plane %02d Group %02d (%d NICs) ---\n", group / self->num_groups,
+             group % self->num_groups, self->group_size);
+    return tb_matrix_print_group(&self->matrix, self->members,
+                                 self->use_read ? "SRC\\DST+EXE" : "SRC+EXE\\DST",
+                                 self->survey.session->table_style, err);
+}
+
+static tb_status report(struct nica2a *self, struct tb_session *session, struct tb_error *err)
+{
+    if (self->show_details)
+        TB_TRY(tb_session_print_results(session, &self->transfers, err));
+    TB_TRY(tb_matrix_create(self->group_size, self->group_size, &self->matrix, err));
+    for (int group = 0; group < self->num_planes * self->num_groups; group++)
+        TB_TRY(print_group(self, group, err));
+    TB_TRY(tb_survey_print_failures(&self->survey, err));
+    tb_print("\nAggregate bandwidth (CPU Timed): %8s GB/s\n",
+             tb_cell_text(tb_survey_aggregate(&self->survey), 3).text);
+    return TB_OK;
+}
+
+static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct nica2a *self = settings;
+
+    TB_TRY(tb_survey_begin(&self->survey, session, err));
+    print_plan(self, session);
+    if (self->transfers.count == 0)
+        tb_session_warn(session,
+                        "There is nothing to run: each group has one NIC, and A2A_LOCAL=0");
+    else
+        TB_TRY(tb_survey_run(&self->survey, &self->transfers, err));
+    if (self->survey.num_pairs > 0)
+        TB_TRY(report(self, session, err));
+    return tb_survey_finish(&self->survey, err);
+}
+
+static void release(void *settings)
+{
+    struct nica2a *self = settings;
+
+    tb_survey_release(&self->survey);
+    free(self->nics);
+    free(self->members);
+    tb_transfer_list_release(&self->transfers);
+    tb_matrix_release(&self->matrix);
+}
+
+const struct tb_preset tb_nica2a_preset = {
+    .name = "nica2a",
+    .description = "All-to-all within groups of NICs, all at once",
+    .heading = "NIC A2A Related",
+    .options = options,
+    .settings_bytes = sizeof(struct nica2a),
+    .configure = configure,
+    .run = run,
+    .release = release,
+};

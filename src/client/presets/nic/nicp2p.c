@@ -1,0 +1,160 @@
+/* Every NIC to every NIC, in rounds. See docs/nicp2p.md. */
+#include "preset.h"
+#include "presets/nic/pair_tables.h"
+#include "tb_pair_schedule.h"
+
+struct nicp2p {
+    int num_queue_pairs;
+    int use_read;
+    int as_matrix;
+    int use_host[TB_NUM_SIDES];
+    int mem_type[TB_NUM_SIDES];
+    int parallel_ranks;
+    int parallel_nics;
+    int scope;
+    int refused_level; /* a NIC_PARALLEL_LEVEL that gave way to 1 */
+    struct tb_survey survey;
+    struct tb_pair_schedule schedule;
+    TransferList transfers;
+};
+
+static const char *const scopes[] = {"all", "remote", "rail", NULL};
+
+static const struct tb_option options[] = {
+    {"NUM_QUEUE_PAIRS", TB_OPT_INT(struct nicp2p, num_queue_pairs), .fallback = "1", .min = 1,
+     .max = TB_MAX_SUBEXECS, .help = "Queue pairs for each Transfer"},
+    {"USE_REMOTE_READ", TB_OPT_FLAG(struct nicp2p, use_read), .fallback = "0",
+     .help = "The destination's NIC reads, instead of the source's writing"},
+    {"OUTPUT_FORMAT", TB_OPT_FLAG(struct nicp2p, as_matrix), .fallback = "1",
+     .help = "1: a matrix; 0: one row for each pair"},
+    {"USE_CPU_SRC_MEM", TB_OPT_FLAG(struct nicp2p, use_host[TB_SIDE_SRC]), .fallback = "0",
+     .help = "Sources are in host memory instead of GPU memory"},
+    {"USE_CPU_DST_MEM", TB_OPT_FLAG(struct nicp2p, use_host[TB_SIDE_DST]), .fallback = "0",
+     .help = "Destinations are in host memory instead of GPU memory"},
+    {"SRC_MEM_TYPE", TB_OPT_INT(struct nicp2p, mem_type[TB_SIDE_SRC]), .fallback = "2",
+     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Source memory: " TB_MEM_NUMBERS_HELP},
+    {"DST_MEM_TYPE", TB_OPT_INT(struct nicp2p, mem_type[TB_SIDE_DST]), .fallback = "2",
+     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Destination memory: " TB_MEM_NUMBERS_HELP},
+    {"PARALLEL_NODE", TB_OPT_FLAG(struct nicp2p, parallel_ranks), .fallback = "1",
+     .help = "1: disjoint pairs of ranks run together; 0: one at a time"},
+    {"NIC_PARALLEL_LEVEL", TB_OPT_INT(struct nicp2p, parallel_nics), .fallback = "0",
+     .fallback_help = "all", .min = INT_MIN,
+     .help = "NIC pairs that run together between two ranks"},
+    {"NIC_PAIRS", TB_OPT_CHOICE(struct nicp2p, scope), .choices = scopes, .fallback = "all",
+     .help = "all; remote: only between ranks; rail: only like-numbered NICs between ranks"},
+    {0},
+};
+
+static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct nicp2p *self = settings;
+    int num_nics;
+
+    TB_TRY(tb_roster_create(session->topology,
+                            tb_roster_request("USE_CPU_SRC_MEM", self->use_host[TB_SIDE_SRC],
+                                              "SRC_MEM_TYPE", self->mem_type[TB_SIDE_SRC]),
+                            tb_roster_request("USE_CPU_DST_MEM", self->use_host[TB_SIDE_DST],
+                                              "DST_MEM_TYPE", self->mem_type[TB_SIDE_DST]),
+                            &self->survey.roster, err));
+    num_nics = self->survey.roster.most_nics;
+    if (self->parallel_nics <= 0)
+        self->parallel_nics = num_nics;
+    if (num_nics % self->parallel_nics != 0) {
+        self->refused_level = self->parallel_nics;
+        self->parallel_nics = 1;
+    }
+    self->schedule = (struct tb_pair_schedule){session->topology, self->scope, self->parallel_ranks,
+                                               num_nics, self->parallel_nics};
+    if (tb_pair_schedule_num_pairs(&self->schedule) == 0)
+        return tb_error_set(err, TB_ERR_INVALID, "NIC_PAIRS=%s needs at least two ranks with NICs",
+                            scopes[self->scope]);
+    return TB_OK;
+}
+
+static tb_status list_round(struct nicp2p *self, int64_t round, struct tb_error *err)
+{
+    const struct tb_roster *roster = &self->survey.roster;
+
+    tb_transfer_list_release(&self->transfers);
+    for (int place = 0; place < tb_pair_schedule_width(&self->schedule); place++) {
+        struct tb_nic_pair pair;
+        Transfer transfer;
+
+        if (!tb_pair_schedule_at(&self->schedule, round, place, &pair))
+            continue;
+        transfer = tb_roster_transfer(
+            roster, tb_roster_number(roster, pair.ranks.src, pair.nics.src),
+            tb_roster_number(roster, pair.ranks.dst, pair.nics.dst), self->use_read,
+            self->num_queue_pairs, self->survey.session->num_bytes);
+        TB_TRY(tb_transfer_list_add(&self->transfers, &transfer, err));
+    }
+    return TB_OK;
+}
+
+static tb_status sweep(struct nicp2p *self, int64_t num_pairs, struct tb_error *err)
+{
+    int64_t num_done = 0;
+
+    for (int64_t round = 0; round < tb_pair_schedule_num_rounds(&self->schedule); round++) {
+        TB_TRY(list_round(self, round, err));
+        if (self->transfers.count == 0)
+            continue;
+        TB_TRY(tb_survey_run(&self->survey, &self->transfers, err));
+        num_done += self->transfers.count;
+        tb_session_progress(self->survey.session, num_done, num_pairs, "pairs");
+    }
+    return TB_OK;
+}
+
+static tb_status report(struct nicp2p *self, struct tb_error *err)
+{
+    struct tb_survey *survey = &self->survey;
+
+    if (survey->num_pairs > 0) {
+        TB_TRY(self->as_matrix ? tb_pairs_print_matrix(survey, self->use_read, err)
+                               : tb_pairs_print_list(survey, err));
+        TB_TRY(tb_survey_print_failures(survey, err));
+        TB_TRY(tb_pairs_print_ranking(survey, err));
+    }
+    return tb_survey_finish(survey, err);
+}
+
+static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct nicp2p *self = settings;
+    int64_t num_pairs = tb_pair_schedule_num_pairs(&self->schedule);
+    struct tb_error after_the_end;
+
+    if (self->refused_level != 0)
+        tb_session_warn(session, "NIC_PARALLEL_LEVEL=%d does not divide the %d NIC(s): using 1",
+                        self->refused_level, self->schedule.num_nics);
+    TB_TRY(tb_survey_begin(&self->survey, session, err));
+    tb_print("Unidirectional copy peak bandwidth GB/s (NIC RDMA Using Nearest Device)\n");
+    if (sweep(self, num_pairs, err) == TB_OK)
+        return report(self, err);
+
+    (void)report(self, &after_the_end);
+    if (self->survey.num_pairs > 0)
+        tb_session_warn(session, "These results are incomplete: %zu of %lld pairs were run",
+                        self->survey.num_pairs, (long long)num_pairs);
+    return err->status;
+}
+
+static void release(void *settings)
+{
+    struct nicp2p *self = settings;
+
+    tb_survey_release(&self->survey);
+    tb_transfer_list_release(&self->transfers);
+}
+
+const struct tb_preset tb_nicp2p_preset = {
+    .name = "nicp2p",
+    .description = "Bandwidth from every NIC to every NIC, across all ranks",
+    .heading = "P2P Network Related",
+    .options = options,
+    .settings_bytes = sizeof(struct nicp2p),
+    .configure = configure,
+    .run = run,
+    .release = release,
+};

@@ -1,0 +1,263 @@
+#include "presets/nic/roster.h"
+
+#define MAX_WARNINGS_OF_A_KIND 16
+
+struct tb_memory_request tb_roster_request(const char *use_host_env, int use_host,
+                                           const char *type_env, int type_number)
+{
+    return (struct tb_memory_request){{use_host_env, use_host, tb_option_is_set(use_host_env)},
+                                      {type_env, type_number, tb_option_is_set(type_env)}};
+}
+
+static tb_status count_nics(struct tb_roster *roster, struct tb_error *err)
+{
+    const Topology *topology = roster->topology;
+
+    for (int rank = 0; rank < topology->numRanks; rank++) {
+        roster->first_of_rank[rank] = roster->num_nics;
+        roster->num_nics += topology->ranks[rank].numNics;
+        roster->most_nics = TB_MAX(roster->most_nics, topology->ranks[rank].numNics);
+    }
+    if (roster->num_nics > 0)
+        return TB_OK;
+    tb_error_format(err, "this preset needs an RDMA NIC, and there is none");
+    if (topology->ranks[0].nicProblem[0] != '\0')
+        tb_error_advise(err, "%s", topology->ranks[0].nicProblem);
+    else if (tb_option_is_set("TB_NIC_FILTER"))
+        tb_error_advise(err, "only names that match TB_NIC_FILTER count");
+    return err->status = TB_ERR_UNSUPPORTED;
+}
+
+static tb_status enrol_rank(struct tb_roster *roster, int rank, struct tb_error *err)
+{
+    for (int index = 0; index < roster->topology->ranks[rank].numNics; index++) {
+        int nic = tb_roster_number(roster, rank, index);
+
+        roster->ids[nic] = (struct tb_nic_id){rank, index};
+        for (int side = 0; side < TB_NUM_SIDES; side++)
+            TB_TRY(tb_memory_choose(roster->topology, rank, index, &roster->requests[side],
+                                    &roster->memory[side][nic], err));
+    }
+    return TB_OK;
+}
+
+tb_status tb_roster_create(const Topology *topology, struct tb_memory_request src,
+                           struct tb_memory_request dst, struct tb_roster *roster,
+                           struct tb_error *err)
+{
+    *roster = (struct tb_roster){.topology = topology, .requests = {src, dst}};
+    roster->first_of_rank = tb_array_new(topology->numRanks, sizeof *roster->first_of_rank);
+    if (roster->first_of_rank == NULL)
+        return tb_error_no_memory(err);
+    TB_TRY(count_nics(roster, err));
+    roster->ids = tb_array_new(roster->num_nics, sizeof *roster->ids);
+    for (int side = 0; side < TB_NUM_SIDES; side++) {
+        roster->memory[side] = tb_array_new(roster->num_nics, sizeof *roster->memory[side]);
+        if (roster->memory[side] == NULL || roster->ids == NULL)
+            return tb_error_no_memory(err);
+    }
+    for (int rank = 0; rank < topology->numRanks; rank++) {
+        if (enrol_rank(roster, rank, err) != TB_OK) {
+            tb_error_locate(err, "Rank %d (%s)", rank, topology->ranks[rank].hostname);
+            return err->status;
+        }
+    }
+    return TB_OK;
+}
+
+void tb_roster_release(struct tb_roster *roster)
+{
+    free(roster->ids);
+    free(roster->first_of_rank);
+    for (int side = 0; side < TB_NUM_SIDES; side++)
+        free(roster->memory[side]);
+    *roster = (struct tb_roster){0};
+}
+
+/* Where a change applies on one side. */
+struct extent {
+    int first_nic;
+    struct tb_spelling ranks; /* empty for nowhere */
+};
+
+static struct extent extent_of(const struct tb_roster *roster, int side, unsigned change)
+{
+    struct extent extent = {0};
+    int num_ranks = 0, last_rank = -1;
+
+    for (int nic = roster->num_nics - 1; nic >= 0; nic--) {
+        if (roster->memory[side][nic].changes & change) {
+            num_ranks += roster->ids[nic].rank != last_rank;
+            last_rank = roster->ids[nic].rank;
+            extent.first_nic = nic;
+        }
+    }
+    if (num_ranks > 0)
+        snprintf(extent.ranks.text, sizeof extent.ranks.text,
+                 num_ranks > 1 ? "rank %d (%s) and %d more" : "rank %d (%s)", last_rank,
+                 roster->topology->ranks[last_rank].hostname, num_ranks - 1);
+    return extent;
+}
+
+/* Empty if the change applies nowhere. */
+static void explain_change(const struct tb_roster *roster, int side, unsigned change, char *text,
+                           size_t size)
+{
+    struct extent where = extent_of(roster, side, change);
+    MemDevice mem = tb_roster_memory(roster, side, where.first_nic);
+
+    if (where.ranks.text[0] == '\0')
+        text[0] = '\0';
+    else if (change == TB_MEMORY_NO_GPU)
+        snprintf(text, size, "No GPU on %s: using host memory", where.ranks.text);
+    else if (change == TB_MEMORY_OTHER_NODE)
+        snprintf(text, size,
+                 "The NUMA node of %s is unknown or may not be used on %s: using node %d",
+                 tb_roster_info(roster, where.first_nic)->name, where.ranks.text, mem.memIndex);
+    else
+        snprintf(text, size, "No %s memory on %s: using ordinary %s memory",
+                 tb_mem_description(tb_mem_type_of_number(
+                     tb_mem_is_cpu(mem.memType), roster->requests[side].type_number.value)),
+                 where.ranks.text, tb_mem_is_cpu(mem.memType) ? "pinned host" : "device");
+}
+
+void tb_roster_explain_memory(const struct tb_roster *roster, struct tb_session *session)
+{
+    static const unsigned changes[] = {TB_MEMORY_NO_GPU, TB_MEMORY_PLAIN_KIND,
+                                       TB_MEMORY_OTHER_NODE};
+
+    for (size_t i = 0; i < TB_COUNT(changes); i++) {
+        char src[TB_MESSAGE_BYTES], dst[TB_MESSAGE_BYTES];
+        bool alike;
+
+        explain_change(roster, TB_SIDE_SRC, changes[i], src, sizeof src);
+        explain_change(roster, TB_SIDE_DST, changes[i], dst, sizeof dst);
+        alike = strcmp(src, dst) == 0;
+        if (src[0] != '\0')
+            tb_session_info(session, "%s%s", src, alike ? "" : " for sources");
+        if (dst[0] != '\0' && !alike)
+            tb_session_info(session, "%s for destinations", dst);
+    }
+}
+
+static void warn_of_rest(struct tb_session *session, int count, const char *what)
+{
+    if (count > MAX_WARNINGS_OF_A_KIND)
+        tb_session_warn(session, "%d more %s", count - MAX_WARNINGS_OF_A_KIND, what);
+}
+
+static void warn_of_down_ports(const struct tb_roster *roster, struct tb_session *session)
+{
+    int count = 0;
+
+    for (int nic = 0; nic < roster->num_nics; nic++) {
+        const NicInfo *info = tb_roster_info(roster, nic);
+
+        if (!info->active && ++count <= MAX_WARNINGS_OF_A_KIND)
+            tb_session_warn(
+                session,
+                "%s on %s is not active: %s (TB_NIC_FILTER leaves out NICs that are not in use)",
+                tb_roster_label(roster, nic).text, tb_roster_host(roster, nic)->hostname,
+                info->problem);
+    }
+    warn_of_rest(session, count, "ports are not active");
+}
+
+/* The commonest among the active ports, and the larger on a tie. */
+static int usual_mtu_bytes(const struct tb_roster *roster)
+{
+    int usual = 0, most = 0;
+
+    for (int mtu = 256; mtu <= 4096; mtu *= 2) {
+        int count = 0;
+
+        for (int nic = 0; nic < roster->num_nics; nic++)
+            count +=
+                tb_roster_info(roster, nic)->active && tb_roster_info(roster, nic)->mtuBytes == mtu;
+        if (count > 0 && count >= most) {
+            most = count;
+            usual = mtu;
+        }
+    }
+    return usual;
+}
+
+static void warn_of_small_mtus(const struct tb_roster *roster, struct tb_session *session)
+{
+    int usual = usual_mtu_bytes(roster), count = 0;
+
+    for (int nic = 0; nic < roster->num_nics; nic++) {
+        const NicInfo *info = tb_roster_info(roster, nic);
+
+        if (info->active && info->mtuBytes < usual && ++count <= MAX_WARNINGS_OF_A_KIND)
+            tb_session_warn(session,
+                            "%s on %s has MTU %d, below the usual %d; its pairs use the smaller",
+                            tb_roster_label(roster, nic).text,
+                            tb_roster_host(roster, nic)->hostname, info->mtuBytes, usual);
+    }
+    warn_of_rest(session, count, "ports are below the usual MTU");
+}
+
+static void warn_of_shared_hosts(const Topology *topology, struct tb_session *session)
+{
+    json_t *first_ranks = json_object();
+    int count = 0;
+
+    for (int rank = 0; rank < topology->numRanks; rank++) {
+        const char *host = topology->ranks[rank].hostname;
+        const json_t *first = json_object_get(first_ranks, host);
+
+        if (first == NULL)
+            json_object_set_new_nocheck(first_ranks, host, json_integer(rank));
+        else if (count++ == 0)
+            tb_session_warn(session,
+                            "Ranks %d and %d share the host %s, so traffic between them may never "
+                            "reach a switch; run one rank on each host",
+                            (int)json_integer_value(first), rank, host);
+    }
+    if (count > 1)
+        tb_session_warn(session, "%d more rank(s) share a host with a lower rank", count - 1);
+    json_decref(first_ranks);
+}
+
+void tb_roster_warn(const struct tb_roster *roster, struct tb_session *session)
+{
+    warn_of_shared_hosts(roster->topology, session);
+    warn_of_down_ports(roster, session);
+    warn_of_small_mtus(roster, session);
+}
+
+struct tb_spelling tb_roster_label(const struct tb_roster *roster, int nic)
+{
+    struct tb_spelling label;
+
+    snprintf(label.text, sizeof label.text, "R%02d:%s", roster->ids[nic].rank,
+             tb_roster_info(roster, nic)->name);
+    return label;
+}
+
+const char *tb_roster_describe_memory(const struct tb_roster *roster)
+{
+    MemType type = tb_roster_memory(roster, TB_SIDE_SRC, 0).memType;
+
+    for (int nic = 0; nic < roster->num_nics; nic++) {
+        if (tb_roster_memory(roster, TB_SIDE_SRC, nic).memType != type ||
+            tb_roster_memory(roster, TB_SIDE_DST, nic).memType != type)
+            return "mixed";
+    }
+    return tb_mem_description(type);
+}
+
+Transfer tb_roster_transfer(const struct tb_roster *roster, int src, int dst, bool is_read,
+                            int num_queue_pairs, size_t num_bytes)
+{
+    struct tb_nic_id active = roster->ids[is_read ? dst : src];
+    Transfer transfer =
+        tb_transfer_new(tb_roster_memory(roster, TB_SIDE_SRC, src),
+                        tb_exe_device(EXE_NIC, active.index, active.rank),
+                        tb_roster_memory(roster, TB_SIDE_DST, dst), num_queue_pairs, num_bytes);
+
+    transfer.exeSubIndex = roster->ids[is_read ? src : dst].index;
+    transfer.preferRead = is_read;
+    return transfer;
+}

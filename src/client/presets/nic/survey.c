@@ -1,0 +1,180 @@
+/* Runs a survey's tests, and keeps what its report needs. */
+#include "presets/nic/survey.h"
+
+#include "tb_nic_port.h"
+#include "tb_plan.h"
+
+/* Beyond these, a message is kept only for a NIC that has none yet. */
+#define CAUSES_ALWAYS_KEPT 4096
+#define CEILING_MARGIN     1.05
+
+static void report_ranks_without_nics(struct tb_survey *survey)
+{
+    const Topology *topology = survey->roster.topology;
+
+    for (int rank = 0; rank < topology->numRanks; rank++) {
+        const RankTopology *host = &topology->ranks[rank];
+        struct tb_error problem = {.status = TB_ERR_UNSUPPORTED};
+
+        if (host->numNics > 0)
+            continue;
+        tb_error_format(&problem, "Rank %d (%s) has no RDMA NIC, and is left out", rank,
+                        host->hostname);
+        if (host->nicProblem[0] != '\0')
+            tb_error_advise(&problem, "%s", host->nicProblem);
+        tb_session_error(survey->session, &problem);
+        survey->has_failures = true;
+    }
+}
+
+tb_status tb_survey_begin(struct tb_survey *survey, struct tb_session *session,
+                          struct tb_error *err)
+{
+    survey->session = session;
+    session->config->general.continueOnFailure = 1;
+    survey->usage = tb_array_new(survey->roster.num_nics, sizeof *survey->usage);
+    survey->causes = json_array();
+    survey->warnings = json_object();
+    if (survey->usage == NULL || survey->causes == NULL || survey->warnings == NULL)
+        return tb_error_no_memory(err);
+    tb_roster_explain_memory(&survey->roster, session);
+    tb_roster_warn(&survey->roster, session);
+    report_ranks_without_nics(survey);
+    return TB_OK;
+}
+
+void tb_survey_release(struct tb_survey *survey)
+{
+    tb_roster_release(&survey->roster);
+    free(survey->pairs);
+    free(survey->usage);
+    json_decref(survey->causes);
+    json_decref(survey->warnings);
+    *survey = (struct tb_survey){0};
+}
+
+/* A device off the PCI bus, such as Soft-RoCE, has a rate in name only. */
+static double port_ceiling_gb_per_sec(const NicInfo *nic, int mtu_bytes)
+{
+    if (nic->pciBusId[0] == '\0')
+        return 0;
+    return TB_MAX(1, nic->numBondMembers) *
+           tb_port_ceiling_gb_per_sec(nic->rateBitsPerSec, mtu_bytes, nic->linkLayer, &nic->gid);
+}
+
+double tb_survey_ceiling_gb_per_sec(const struct tb_roster *roster, int src, int dst)
+{
+    const NicInfo *sender = tb_roster_info(roster, src), *receiver = tb_roster_info(roster, dst);
+    int mtu_bytes = TB_MIN(sender->mtuBytes, receiver->mtuBytes);
+
+    /* Within a host, traffic may turn round inside the NIC. */
+    if (strcmp(tb_roster_host(roster, src)->hostname, tb_roster_host(roster, dst)->hostname) == 0)
+        return 0;
+    return fmin(port_ceiling_gb_per_sec(sender, mtu_bytes),
+                port_ceiling_gb_per_sec(receiver, mtu_bytes));
+}
+
+static void note_usage(struct tb_nic_usage *usage, enum tb_side side, const NicLink *link)
+{
+    const NicEnd *end = side == TB_SIDE_SRC ? &link->src : &link->dst;
+
+    usage->registrations[side] = end->registration;
+    usage->gid = end->gid;
+    usage->lid = end->lid;
+    if (usage->min_mtu_bytes == 0 || link->mtuBytes < usage->min_mtu_bytes)
+        usage->min_mtu_bytes = link->mtuBytes;
+    usage->max_mtu_bytes = TB_MAX(usage->max_mtu_bytes, link->mtuBytes);
+    usage->traffic_class = link->trafficClass;
+    usage->service_level = end->serviceLevel;
+}
+
+static void keep_cause(struct tb_survey *survey, const char *message, struct tb_pair_result *pair)
+{
+    struct tb_nic_usage *src = &survey->usage[pair->src], *dst = &survey->usage[pair->dst];
+    size_t num_kept = json_array_size(survey->causes);
+
+    if (num_kept == UINT16_MAX ||
+        (num_kept >= CAUSES_ALWAYS_KEPT && src->has_cause && dst->has_cause) ||
+        json_array_append_new(survey->causes, tb_json_text(message)) != 0)
+        return;
+    pair->cause = (uint16_t)(num_kept + 1);
+    src->has_cause = dst->has_cause = true;
+}
+
+static int number_of(const struct tb_roster *roster, ExeDevice nic)
+{
+    return tb_roster_number(roster, nic.exeRank, nic.exeIndex);
+}
+
+static tb_status add_pair(struct tb_survey *survey, const Transfer *transfer,
+                          const TransferResult *result, struct tb_error *err)
+{
+    const struct tb_roster *roster = &survey->roster;
+    struct tb_pair_result *pairs, *pair;
+    struct tb_route route;
+    double ceiling;
+
+    TB_TRY(tb_plan_nic_route(roster->topology, transfer, &route, err));
+    pairs = tb_array_grow(survey->pairs, survey->num_pairs, sizeof *pairs);
+    if (pairs == NULL)
+        return tb_error_no_memory(err);
+    survey->pairs = pairs;
+    pair = &pairs[survey->num_pairs++];
+    pair->src = number_of(roster, tb_route_src_end(route));
+    pair->dst = number_of(roster, tb_route_dst_end(route));
+    pair->status = (uint8_t)result->status;
+    pair->gb_per_sec = (float)result->avgBandwidthGbPerSec;
+    ceiling = tb_survey_ceiling_gb_per_sec(roster, pair->src, pair->dst);
+    pair->is_above_ceiling = ceiling > 0 && pair->gb_per_sec > CEILING_MARGIN * ceiling;
+    if (result->errMsg != NULL)
+        keep_cause(survey, result->errMsg, pair);
+    if (result->link.known) {
+        note_usage(&survey->usage[pair->src], TB_SIDE_SRC, &result->link);
+        note_usage(&survey->usage[pair->dst], TB_SIDE_DST, &result->link);
+    }
+    return TB_OK;
+}
+
+/* Once for all Transfers. A warning that several ranks give is put down to none of them. */
+static void keep_warning(struct tb_survey *survey, const ErrResult *warning)
+{
+    char text[TB_MESSAGE_BYTES + 16];
+    int number_end = 0;
+    json_t *rank;
+
+    sscanf(warning->errMsg, "Transfer %*[0-9]%n", &number_end);
+    snprintf(text, sizeof text, "%s%s", number_end > 0 ? "A Transfer" : "",
+             warning->errMsg + number_end);
+    rank = json_object_get(survey->warnings, text);
+    if (rank == NULL)
+        json_object_set_new_nocheck(survey->warnings, text, json_integer(warning->rank));
+    else if (json_integer_value(rank) != warning->rank)
+        json_integer_set(rank, -1);
+}
+
+tb_status tb_survey_run(struct tb_survey *survey, const TransferList *transfers,
+                        struct tb_error *err)
+{
+    const TestResults *results = &survey->session->results;
+    tb_status status = tb_session_run(survey->session, transfers, TB_RUN_QUIET, err);
+
+    if (status != TB_OK && status != TB_ERR_TRANSFERS)
+        return status;
+    survey->has_failures |= status != TB_OK;
+    if (!survey->session->has_figures)
+        return TB_OK;
+    for (int i = 0; i < results->numErrResults; i++) {
+        if (results->errResults[i].errType == ERR_WARN)
+            keep_warning(survey, &results->errResults[i]);
+    }
+    for (int i = 0; i < transfers->count; i++)
+        TB_TRY(add_pair(survey, &transfers->items[i], &results->tfrResults[i], err));
+    return TB_OK;
+}
+
+double tb_survey_aggregate(const struct tb_survey *survey)
+{
+    const TestResults *results = &survey->session->results;
+
+    return results->numFailedTransfers > 0 ? TB_CELL_EMPTY : results->avgTotalBandwidthGbPerSec;
+}
