@@ -5,6 +5,7 @@
 #include "platform/ranks/mpi_transport.h"
 #include "platform/ranks/rendezvous.h"
 #include "platform/ranks/star.h"
+#include "platform/ranks/steps.h"
 #include "platform/ranks/thread.h"
 
 #include <errno.h>
@@ -123,12 +124,8 @@ void tb_comm_close(struct tb_comm *comm)
     }
     if (comm->stop_fd >= 0)
         close(comm->stop_fd);
-    if (comm->job.ops != NULL) {
-        tb_job_leave(&comm->job);
-        comm->job.ops->close(&comm->job);
-    }
+    tb_job_release(&comm->job);
     pthread_mutex_destroy(&comm->lock);
-    free(comm->job.peers);
     free(comm);
 }
 
@@ -200,7 +197,7 @@ tb_status tb_comm_gather(struct tb_comm *comm, GatherScope scope, const void *da
     if (status == TB_OK && (scope == GATHER_TO_ALL || job->rank == 0))
         status = new_parts(job, parts, err);
     if (status == TB_OK)
-        status = job->ops->gather(job, scope, data, size, *parts, err);
+        status = tb_step_gather(job, scope, data, size, *parts, err);
     return end_step_with_parts(comm, status, parts, err);
 }
 
@@ -209,7 +206,7 @@ tb_status tb_comm_broadcast(struct tb_comm *comm, struct tb_bytes *bytes, struct
     tb_status status = begin_step(comm, err);
 
     if (status == TB_OK)
-        status = comm->job.ops->broadcast(&comm->job, bytes, err);
+        status = tb_step_broadcast(&comm->job, bytes, err);
     return end_step(comm, status, err);
 }
 
@@ -223,7 +220,7 @@ tb_status tb_comm_exchange(struct tb_comm *comm, const struct tb_bytes *outgoing
     if (status == TB_OK)
         status = new_parts(job, incoming, err);
     if (status == TB_OK)
-        status = job->ops->exchange(job, outgoing, *incoming, err);
+        status = tb_step_exchange(job, outgoing, *incoming, err);
     return end_step_with_parts(comm, status, incoming, err);
 }
 

@@ -112,6 +112,13 @@ void tb_job_end(struct tb_job *job, const char *format, ...)
     finish(job, &failure, failure.message);
 }
 
+tb_status tb_job_out_of_step(struct tb_job *job, const char *who, struct tb_error *err)
+{
+    tb_job_end(job, "%s is out of step with %s; every rank must run the same command", who,
+               tb_job_name(job, job->rank).text);
+    return tb_job_keep_alive(job, err);
+}
+
 void tb_job_abandon(struct tb_job *job, const struct tb_error *cause)
 {
     struct tb_rank_name name = tb_job_name(job, job->rank);
@@ -124,7 +131,7 @@ void tb_job_abandon(struct tb_job *job, const struct tb_error *cause)
     finish(job, cause, told.message);
 }
 
-void tb_job_leave(struct tb_job *job)
+static void leave(struct tb_job *job)
 {
     struct tb_error interrupt;
 
@@ -133,6 +140,20 @@ void tb_job_leave(struct tb_job *job)
     job->leaving = true;
     if (!job->over)
         notify_peers(job, (struct tb_frame){.kind = TB_FRAME_LEAVE, (uint32_t)job->num_steps});
+}
+
+void tb_job_release(struct tb_job *job)
+{
+    if (job->ops != NULL) {
+        leave(job);
+        job->ops->close(job);
+    }
+    for (int rank = 0; rank < job->num_peers; rank++) {
+        tb_bytes_release(&job->peers[rank].received);
+        tb_bytes_release(&job->peers[rank].outgoing);
+    }
+    tb_bytes_release(&job->shared);
+    free(job->peers);
 }
 
 void tb_job_hear(struct tb_job *job, int rank, const struct tb_frame *notice)

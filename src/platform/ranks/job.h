@@ -8,21 +8,18 @@
 #define TB_PLATFORM_RANKS_JOB_H
 
 #include "platform/ranks/frame.h"
-#include "tb_context.h"
 
 #include <stdatomic.h>
 
 struct tb_job;
 
-/** Sockets or MPI. The steps are those of comm.h, with their lists of parts already allocated. */
+/** Sockets or MPI. A step is a barrier, or `inward` and then `outward` on every rank. */
 struct tb_transport_ops {
     tb_status (*barrier)(struct tb_job *job, uint32_t *flags, struct tb_error *err);
-    /** @p parts is NULL on a rank outside @p scope. */
-    tb_status (*gather)(struct tb_job *job, GatherScope scope, const void *data, size_t size,
-                        struct tb_bytes *parts, struct tb_error *err);
-    tb_status (*broadcast)(struct tb_job *job, struct tb_bytes *bytes, struct tb_error *err);
-    tb_status (*exchange)(struct tb_job *job, const struct tb_bytes *outgoing,
-                          struct tb_bytes *incoming, struct tb_error *err);
+    /** Moves each other rank's `shared` into `received` of its peer on rank 0. */
+    tb_status (*inward)(struct tb_job *job, enum tb_frame_kind kind, struct tb_error *err);
+    /** Moves rank 0's `shared`, or in an exchange each `outgoing`, into the others' `received`. */
+    tb_status (*outward)(struct tb_job *job, enum tb_frame_kind kind, struct tb_error *err);
     /** Sends ALIVE, END or LEAVE without waiting. The body lasts as long as the job. */
     void (*notify)(struct tb_job *job, int rank, const struct tb_frame *notice);
     /** Hands the notices that have come to tb_job_hear(), without waiting. */
@@ -40,6 +37,8 @@ struct tb_peer {
     enum tb_peer_state state;
     int64_t heard_ns;
     char host[TB_FRAME_HOST_BYTES];
+    struct tb_bytes received;
+    struct tb_bytes outgoing; /* what only this peer is sent */
 };
 
 /** One thread at a time, but for the atomic members, and for `failure` once `over` is set. */
@@ -52,7 +51,8 @@ struct tb_job {
     char host[TB_FRAME_HOST_BYTES];
     struct tb_peer *peers; /* by rank: all of them on rank 0, and only rank 0 elsewhere */
     int num_peers;
-    uint64_t num_steps; /* begun */
+    struct tb_bytes shared; /* what every peer is sent, held once */
+    uint64_t num_steps;     /* begun */
 
     int64_t timeout_ns;
     int tick_ms; /* the longest that a wait may go without tb_job_wait() */
@@ -76,8 +76,17 @@ struct tb_rank_name {
     char text[TB_FRAME_HOST_BYTES + 24];
 };
 
+/** Rank 0 is no peer of its own. */
+static inline int tb_job_first_peer(const struct tb_job *job)
+{
+    return job->rank == 0 ? 1 : 0;
+}
+
 /** @p job starts zeroed. */
 void tb_job_init(struct tb_job *job, const RankOptions *options, const ContextHooks *hooks);
+
+/** Takes leave of the others, and closes the transport. */
+void tb_job_release(struct tb_job *job);
 
 /** Once the transport knows them. Every peer starts absent. */
 tb_status tb_job_set_ranks(struct tb_job *job, int rank, int num_ranks, struct tb_error *err);
@@ -94,11 +103,11 @@ void tb_job_hear(struct tb_job *job, int rank, const struct tb_frame *notice);
 /** Ends the job with TB_ERR_RANKS, and tells the others the same words. The first end counts. */
 TB_PRINTF(2, 3) void tb_job_end(struct tb_job *job, const char *format, ...);
 
+/** Ends the job because @p who began another kind of step than this one. */
+tb_status tb_job_out_of_step(struct tb_job *job, const char *who, struct tb_error *err);
+
 /** Ends the job for a cause of this rank's own. */
 void tb_job_abandon(struct tb_job *job, const struct tb_error *cause);
-
-/** Tells the peers that this rank takes no more steps. */
-void tb_job_leave(struct tb_job *job);
 
 /** Reads notices, sends signs of life and judges silence, when these are due. */
 void tb_job_tick(struct tb_job *job);

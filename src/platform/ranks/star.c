@@ -12,11 +12,9 @@
 struct spoke {
     struct tb_link link;
     bool is_backed_up; /* and so watched for room to write */
-    bool has_arrived;  /* its frame for the next step is in the three members below */
+    bool has_arrived;  /* its frame for the next step is in these and in the peer's `received` */
     enum tb_frame_kind kind;
     uint32_t flags;
-    struct tb_bytes received;
-    struct tb_bytes outgoing; /* what only this peer is sent */
 };
 
 struct star {
@@ -25,14 +23,7 @@ struct star {
     int epoll_fd;
     int num_arrived;
     int num_backed_up;
-    struct tb_bytes shared; /* what every peer is sent, held once */
 };
-
-/* Rank 0 is no peer of its own. */
-static int first_peer(const struct tb_job *job)
-{
-    return job->rank == 0 ? 1 : 0;
-}
 
 static void note_backlog(struct star *star, int rank)
 {
@@ -63,6 +54,7 @@ static tb_status take_frames(struct tb_job *job, int rank, struct tb_error *err)
 {
     struct star *star = job->transport;
     struct spoke *spoke = &star->spokes[rank];
+    struct tb_bytes *received = &job->peers[rank].received;
     enum tb_frame_state state;
     struct tb_frame frame;
 
@@ -73,8 +65,8 @@ static tb_status take_frames(struct tb_job *job, int rank, struct tb_error *err)
         }
         if (spoke->has_arrived)
             return tb_error_set(err, TB_ERR_RANKS, "it took two steps at once");
-        tb_bytes_release(&spoke->received);
-        TB_TRY(tb_bytes_append(&spoke->received, frame.body, frame.size, err));
+        tb_bytes_release(received);
+        TB_TRY(tb_bytes_append(received, frame.body, frame.size, err));
         spoke->kind = frame.kind;
         spoke->flags = frame.value;
         spoke->has_arrived = true;
@@ -131,7 +123,7 @@ static bool all_have_arrived(const struct tb_job *job)
 {
     const struct star *star = job->transport;
 
-    return star->num_arrived == job->num_peers - first_peer(job);
+    return star->num_arrived == job->num_peers - tb_job_first_peer(job);
 }
 
 static bool all_is_sent(const struct tb_job *job)
@@ -160,16 +152,13 @@ static tb_status collect(struct tb_job *job, enum tb_frame_kind kind, uint32_t *
 
     TB_TRY(wait_until(job, all_have_arrived, err));
     star->num_arrived = 0;
-    for (int rank = first_peer(job); rank < job->num_peers; rank++) {
+    for (int rank = tb_job_first_peer(job); rank < job->num_peers; rank++) {
         struct spoke *spoke = &star->spokes[rank];
 
         spoke->has_arrived = false;
         *flags |= spoke->flags;
-        if (spoke->kind != kind) {
-            tb_job_end(job, "%s is out of step with %s; every rank must run the same command",
-                       tb_job_name(job, rank).text, tb_job_name(job, job->rank).text);
-            return tb_job_keep_alive(job, err);
-        }
+        if (spoke->kind != kind)
+            return tb_job_out_of_step(job, tb_job_name(job, rank).text, err);
     }
     return TB_OK;
 }
@@ -178,147 +167,36 @@ static tb_status collect(struct tb_job *job, enum tb_frame_kind kind, uint32_t *
 static tb_status distribute(struct tb_job *job, enum tb_frame_kind kind, uint32_t flags,
                             struct tb_error *err)
 {
-    struct star *star = job->transport;
-
-    for (int rank = first_peer(job); rank < job->num_peers; rank++) {
-        const struct tb_bytes *own = &star->spokes[rank].outgoing;
-        const struct tb_bytes *body = own->size > 0 ? own : &star->shared;
+    for (int rank = tb_job_first_peer(job); rank < job->num_peers; rank++) {
+        const struct tb_bytes *own = &job->peers[rank].outgoing;
+        const struct tb_bytes *body = own->size > 0 ? own : &job->shared;
 
         TB_TRY(tb_job_check_size(body->size, err));
         star_send(job, rank, &(struct tb_frame){kind, flags, body->data, body->size});
     }
     TB_TRY(wait_until(job, all_is_sent, err));
-    tb_bytes_release(&star->shared);
+    tb_bytes_release(&job->shared);
     for (int rank = 0; rank < job->num_peers; rank++)
-        tb_bytes_release(&star->spokes[rank].outgoing);
-    return TB_OK;
-}
-
-/* A whole step of a rank other than 0: sends `shared`, and has the answer in `received`. */
-static tb_status ask(struct tb_job *job, enum tb_frame_kind kind, uint32_t *flags,
-                     struct tb_error *err)
-{
-    TB_TRY(distribute(job, kind, *flags, err));
-    return collect(job, kind, flags, err);
-}
-
-static void move_bytes(struct tb_bytes *from, struct tb_bytes *to)
-{
-    tb_bytes_release(to);
-    *to = *from;
-    *from = (struct tb_bytes){0};
-}
-
-static tb_status refuse_parts(struct tb_job *job, int rank, struct tb_error *err)
-{
-    tb_job_end(job, "%s sent a malformed message", tb_job_name(job, rank).text);
-    return tb_job_keep_alive(job, err);
-}
-
-/* Spreads a list of parts from rank 0 over @p parts. */
-static tb_status unpack(struct tb_job *job, struct tb_bytes *packed, struct tb_bytes *parts,
-                        struct tb_error *err)
-{
-    struct tb_reader list = tb_reader_of(packed), part;
-    int rank;
-
-    while (list.left > 0) {
-        if (!tb_parts_take(&list, job->num_ranks, &rank, &part))
-            return refuse_parts(job, 0, err);
-        TB_TRY(tb_bytes_append(&parts[rank], part.next, part.left, err));
-    }
-    tb_bytes_release(packed);
-    return TB_OK;
-}
-
-static tb_status pack(const struct tb_job *job, const struct tb_bytes *parts,
-                      struct tb_bytes *packed, struct tb_error *err)
-{
-    for (int rank = 0; rank < job->num_ranks; rank++)
-        TB_TRY(tb_parts_append(packed, rank, parts[rank].data, parts[rank].size, err));
+        tb_bytes_release(&job->peers[rank].outgoing);
     return TB_OK;
 }
 
 static tb_status star_barrier(struct tb_job *job, uint32_t *flags, struct tb_error *err)
 {
     if (job->rank != 0)
-        return ask(job, TB_FRAME_BARRIER, flags, err);
+        TB_TRY(distribute(job, TB_FRAME_BARRIER, *flags, err));
     TB_TRY(collect(job, TB_FRAME_BARRIER, flags, err));
-    return distribute(job, TB_FRAME_BARRIER, *flags, err);
+    return job->rank == 0 ? distribute(job, TB_FRAME_BARRIER, *flags, err) : TB_OK;
 }
 
-static tb_status star_gather(struct tb_job *job, GatherScope scope, const void *data, size_t size,
-                             struct tb_bytes *parts, struct tb_error *err)
+static tb_status star_inward(struct tb_job *job, enum tb_frame_kind kind, struct tb_error *err)
 {
-    enum tb_frame_kind kind =
-        scope == GATHER_TO_ALL ? TB_FRAME_GATHER_TO_ALL : TB_FRAME_GATHER_TO_RANK_0;
-    struct star *star = job->transport;
-    uint32_t flags = 0;
-
-    if (job->rank != 0) {
-        TB_TRY(tb_bytes_append(&star->shared, data, size, err));
-        TB_TRY(ask(job, kind, &flags, err));
-        return parts != NULL ? unpack(job, &star->spokes[0].received, parts, err) : TB_OK;
-    }
-    TB_TRY(collect(job, kind, &flags, err));
-    TB_TRY(tb_bytes_append(&parts[0], data, size, err));
-    for (int rank = 1; rank < job->num_ranks; rank++)
-        move_bytes(&star->spokes[rank].received, &parts[rank]);
-    if (scope == GATHER_TO_ALL)
-        TB_TRY(pack(job, parts, &star->shared, err));
-    return distribute(job, kind, flags, err);
+    return job->rank == 0 ? collect(job, kind, &(uint32_t){0}, err) : distribute(job, kind, 0, err);
 }
 
-static tb_status star_broadcast(struct tb_job *job, struct tb_bytes *bytes, struct tb_error *err)
+static tb_status star_outward(struct tb_job *job, enum tb_frame_kind kind, struct tb_error *err)
 {
-    struct star *star = job->transport;
-    uint32_t flags = 0;
-
-    if (job->rank != 0) {
-        TB_TRY(ask(job, TB_FRAME_BROADCAST, &flags, err));
-        move_bytes(&star->spokes[0].received, bytes);
-        return TB_OK;
-    }
-    TB_TRY(collect(job, TB_FRAME_BROADCAST, &flags, err));
-    TB_TRY(tb_bytes_append(&star->shared, bytes->data, bytes->size, err));
-    return distribute(job, TB_FRAME_BROADCAST, flags, err);
-}
-
-/* Turns one rank's parts, listed by receiver, into the receivers' parts, listed by sender. */
-static tb_status route(struct tb_job *job, int sender, struct tb_error *err)
-{
-    struct star *star = job->transport;
-    struct tb_reader list = tb_reader_of(&star->spokes[sender].received), part;
-    int receiver;
-
-    while (list.left > 0) {
-        if (!tb_parts_take(&list, job->num_ranks, &receiver, &part))
-            return refuse_parts(job, sender, err);
-        TB_TRY(
-            tb_parts_append(&star->spokes[receiver].outgoing, sender, part.next, part.left, err));
-    }
-    tb_bytes_release(&star->spokes[sender].received);
-    return TB_OK;
-}
-
-static tb_status star_exchange(struct tb_job *job, const struct tb_bytes *outgoing,
-                               struct tb_bytes *incoming, struct tb_error *err)
-{
-    struct star *star = job->transport;
-    struct spoke *hub = &star->spokes[0];
-    uint32_t flags = 0;
-
-    if (job->rank != 0) {
-        TB_TRY(pack(job, outgoing, &star->shared, err));
-        TB_TRY(ask(job, TB_FRAME_EXCHANGE, &flags, err));
-        return unpack(job, &hub->received, incoming, err);
-    }
-    TB_TRY(pack(job, outgoing, &hub->received, err));
-    TB_TRY(collect(job, TB_FRAME_EXCHANGE, &flags, err));
-    for (int sender = 0; sender < job->num_ranks; sender++)
-        TB_TRY(route(job, sender, err));
-    TB_TRY(unpack(job, &hub->outgoing, incoming, err));
-    return distribute(job, TB_FRAME_EXCHANGE, flags, err);
+    return job->rank == 0 ? distribute(job, kind, 0, err) : collect(job, kind, &(uint32_t){0}, err);
 }
 
 static void star_close(struct tb_job *job)
@@ -330,14 +208,10 @@ static void star_close(struct tb_job *job)
     star_poll(job);
     while (!all_is_sent(job) && tb_clock_now_ns() < deadline_ns)
         serve(job, job->tick_ms);
-    for (int rank = 0; rank < job->num_peers; rank++) {
+    for (int rank = 0; rank < job->num_peers; rank++)
         tb_link_close(&star->spokes[rank].link);
-        tb_bytes_release(&star->spokes[rank].received);
-        tb_bytes_release(&star->spokes[rank].outgoing);
-    }
     if (star->epoll_fd >= 0)
         close(star->epoll_fd);
-    tb_bytes_release(&star->shared);
     free(star->spokes);
     free(star->events);
     free(star);
@@ -345,9 +219,8 @@ static void star_close(struct tb_job *job)
 
 static const struct tb_transport_ops star_ops = {
     .barrier = star_barrier,
-    .gather = star_gather,
-    .broadcast = star_broadcast,
-    .exchange = star_exchange,
+    .inward = star_inward,
+    .outward = star_outward,
     .notify = star_send,
     .poll = star_poll,
     .close = star_close,
