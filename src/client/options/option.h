@@ -22,6 +22,7 @@
 #include <stddef.h>
 
 #define TB_MAX_LIST_ITEMS 1024
+#define TB_UNUSED __attribute__((unused))
 
 struct tb_option;
 
@@ -38,6 +39,7 @@ enum tb_option_flags {
     TB_OPTION_UNLISTED = 1 << 1,         /* left out of a run's listing unless it is set */
     TB_OPTION_SECRET = 1 << 2,           /* its value is never shown, saved or sent */
     TB_OPTION_AT_MOST_DETECTED = 1 << 3, /* an int above what `detect` gives is refused */
+    TB_OPTION_LISTED_AS_FLAG = 1 << 4, /* listed as 0 or 1, with the setting in its description */
 };
 
 /** A table is an array of these that ends with {0}. */
@@ -56,6 +58,7 @@ struct tb_option {
     const int *allowed;         /* the only numbers taken, ending with TB_END_OF_ALLOWED */
     const char *const *choices; /* TB_OPT_CHOICE: the words, ending with NULL */
     unsigned flags;
+    void (*explain)(const void *value, char *text, size_t size); /* adds to the listing's help */
     const char *key;               /* in JSON; by default `env` in camelCase */
     const struct tb_option *group; /* TB_OPT_GROUP */
 };

@@ -16,6 +16,8 @@ json_t *tb_json_figure(bool known, double value);
 /** null for a negative number, which means "none" or "unknown". */
 json_t *tb_json_index(int value);
 
+json_t *tb_json_ints(const int *items, int count);
+
 /** null if there is none. */
 json_t *tb_json_gid(const GidEntry *gid);
 

@@ -1,0 +1,123 @@
+#include "output/json.h"
+
+#include "output/text.h"
+
+#include <arpa/inet.h>
+#include <math.h>
+
+json_t *tb_json_text(const char *text)
+{
+    json_t *value;
+    char *clean;
+
+    if (text == NULL)
+        return json_null();
+    value = json_string(text);
+    if (value != NULL)
+        return value;
+    clean = strdup(text);
+    if (clean == NULL)
+        return NULL;
+    tb_text_clean(clean, "\n\t");
+    value = json_string(clean);
+    free(clean);
+    return value;
+}
+
+json_t *tb_json_figure(bool known, double value)
+{
+    return known && isfinite(value) ? json_real(value) : json_null();
+}
+
+json_t *tb_json_index(int value)
+{
+    return value < 0 ? json_null() : json_integer(value);
+}
+
+json_t *tb_json_ints(const int *items, int count)
+{
+    json_t *array = json_array();
+
+    for (int i = 0; i < count; i++)
+        json_array_append_new(array, json_integer(items[i]));
+    return array;
+}
+
+json_t *tb_json_gid(const GidEntry *gid)
+{
+    static const char *const types[] = {"infiniband", "roceV1", "roceV2"};
+    char address[INET6_ADDRSTRLEN];
+
+    if (gid->index < 0)
+        return json_null();
+    inet_ntop(AF_INET6, gid->raw, address, sizeof address);
+    return json_pack("{si ss ss so}", "index", gid->index, "type", types[gid->type], "address",
+                     address, "netdev", tb_json_text(gid->netdev[0] != '\0' ? gid->netdev : NULL));
+}
+
+json_t *tb_json_link_layer(LinkLayer layer)
+{
+    if (layer == LINK_LAYER_UNKNOWN)
+        return json_null();
+    return json_string(layer == LINK_LAYER_INFINIBAND ? "infiniband" : "ethernet");
+}
+
+json_t *tb_json_memory(MemDevice mem)
+{
+    return json_pack("{ss# si si}", "memType", &TB_MEM_LETTERS[mem.memType], 1, "memIndex",
+                     mem.memIndex, "memRank", mem.memRank);
+}
+
+static json_t *link_end(const Topology *topology, const NicEnd *end, int num_queue_pairs)
+{
+    const RankTopology *host = &topology->ranks[end->rank];
+    json_t *numbers = json_array();
+
+    for (int i = 0; i < TB_MIN(num_queue_pairs, TB_MAX_LISTED_QPS); i++)
+        json_array_append_new(numbers, json_integer(end->qpNumbers[i]));
+    // clang-format off
+    return json_pack("{si so so si si si so ss si so}",
+                     "rank", end->rank,
+                     "host", tb_json_text(host->hostname),
+                     "nic", tb_json_text(host->nics[end->nic].name),
+                     "nicIndex", end->nic,
+                     "port", end->port,
+                     "lid", end->lid,
+                     "gid", tb_json_gid(&end->gid),
+                     "registration", tb_registration_name(end->registration),
+                     "serviceLevel", end->serviceLevel,
+                     "qpNumbers", numbers);
+    // clang-format on
+}
+
+json_t *tb_json_link(const Topology *topology, const NicLink *link)
+{
+    if (!link->known)
+        return json_null();
+    // clang-format off
+    return json_pack("{ss so si so so si si si si sI so so}",
+                     "operation", link->isRead ? "read" : "write",
+                     "linkLayer", tb_json_link_layer(link->linkLayer),
+                     "mtuBytes", link->mtuBytes,
+                     "trafficClass", tb_json_index(link->trafficClass),
+                     "dscp", tb_json_index(link->trafficClass < 0 ? -1 : link->trafficClass >> 2),
+                     "pkeyIndex", link->pkeyIndex,
+                     "numQueuePairs", link->numQueuePairs,
+                     "readDepth", link->readDepth,
+                     "requestsInFlight", link->requestsInFlight,
+                     "chunkBytes", (json_int_t)link->chunkBytes,
+                     "src", link_end(topology, &link->src, link->numQueuePairs),
+                     "dst", link_end(topology, &link->dst, link->numQueuePairs));
+    // clang-format on
+}
+
+json_t *tb_json_message(const ErrResult *message)
+{
+    // clang-format off
+    return json_pack("{so ss so so}",
+                     "message", tb_json_text(message->errMsg),
+                     "status", tb_status_name(message->status),
+                     "rank", tb_json_index(message->rank),
+                     "transfer", tb_json_index(message->transferIdx));
+    // clang-format on
+}

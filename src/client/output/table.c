@@ -1,0 +1,306 @@
+#include "output/table.h"
+
+#include "output/console.h"
+#include "output/text.h"
+#include "tb_array.h"
+
+struct tb_table_row {
+    char **cells;
+    int num_cells;
+};
+
+/** A box, or a left-aligned area. */
+struct tb_table_mark {
+    bool is_box;
+    int row, column, end_row, end_column;
+};
+
+/** What holds at the top left corner of a cell: the lines that leave it, and the alignment. */
+enum {
+    LINE_UP = 1,
+    LINE_DOWN = 2,
+    LINE_LEFT = 4,
+    LINE_RIGHT = 8,
+    ALIGN_LEFT = 16
+};
+
+struct layout {
+    const struct tb_table *table;
+    size_t *widths;
+    unsigned char *corners; /* one more each way than there are cells */
+};
+
+/** NULL when memory runs out. */
+static char **cell_at(struct tb_table *table, int row, int column)
+{
+    struct tb_table_row *line;
+
+    for (; table->num_rows <= row; table->num_rows++) {
+        line = tb_array_grow(table->rows, (size_t)table->num_rows, sizeof *line);
+        if (line == NULL)
+            return NULL;
+        table->rows = line;
+    }
+    for (line = &table->rows[row]; line->num_cells <= column; line->num_cells++) {
+        char **cells = tb_array_grow(line->cells, (size_t)line->num_cells, sizeof *cells);
+
+        if (cells == NULL)
+            return NULL;
+        line->cells = cells;
+    }
+    table->num_columns = TB_MAX(table->num_columns, line->num_cells);
+    return &line->cells[column];
+}
+
+TB_PRINTF(4, 0)
+static void fill_cell(struct tb_table *table, int row, int column, const char *format, va_list args)
+{
+    char **cell = cell_at(table, row, column);
+    char *text;
+
+    if (cell == NULL || vasprintf(&text, format, args) < 0) {
+        table->out_of_memory = true;
+        return;
+    }
+    tb_text_clean(text, "");
+    free(*cell);
+    *cell = text;
+}
+
+void tb_table_add(struct tb_table *table, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    fill_cell(table, table->row, table->column++, format, args);
+    va_end(args);
+}
+
+void tb_table_end_row(struct tb_table *table)
+{
+    table->row++;
+    table->column = 0;
+}
+
+void tb_table_set(struct tb_table *table, int row, int column, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    fill_cell(table, row, column, format, args);
+    va_end(args);
+}
+
+static void add_mark(struct tb_table *table, struct tb_table_mark mark)
+{
+    struct tb_table_mark *marks =
+        tb_array_grow(table->marks, (size_t)table->num_marks, sizeof *marks);
+
+    if (marks == NULL) {
+        table->out_of_memory = true;
+        return;
+    }
+    marks[table->num_marks++] = mark;
+    table->marks = marks;
+}
+
+void tb_table_align_left(struct tb_table *table, int row, int column, int end_row, int end_column)
+{
+    add_mark(table, (struct tb_table_mark){false, row, column, end_row, end_column});
+}
+
+void tb_table_box(struct tb_table *table, int row, int column, int end_row, int end_column)
+{
+    add_mark(table, (struct tb_table_mark){true, row, column, end_row, end_column});
+}
+
+static unsigned char *corner(const struct layout *layout, int row, int column)
+{
+    return &layout->corners[(size_t)row * ((size_t)layout->table->num_columns + 1) + column];
+}
+
+static void draw_box(const struct layout *layout, struct tb_table_mark box)
+{
+    for (int row = box.row; row < box.end_row; row++) {
+        *corner(layout, row, box.column) |= LINE_DOWN;
+        *corner(layout, row, box.end_column) |= LINE_DOWN;
+        *corner(layout, row + 1, box.column) |= LINE_UP;
+        *corner(layout, row + 1, box.end_column) |= LINE_UP;
+    }
+    for (int column = box.column; column < box.end_column; column++) {
+        *corner(layout, box.row, column) |= LINE_RIGHT;
+        *corner(layout, box.end_row, column) |= LINE_RIGHT;
+        *corner(layout, box.row, column + 1) |= LINE_LEFT;
+        *corner(layout, box.end_row, column + 1) |= LINE_LEFT;
+    }
+}
+
+static void align_left(const struct layout *layout, struct tb_table_mark area)
+{
+    for (int row = area.row; row < area.end_row; row++) {
+        for (int column = area.column; column < area.end_column; column++)
+            *corner(layout, row, column) |= ALIGN_LEFT;
+    }
+}
+
+static const char *cell_text(const struct tb_table *table, int row, int column)
+{
+    const struct tb_table_row *line = &table->rows[row];
+
+    return column < line->num_cells && line->cells[column] != NULL ? line->cells[column] : "";
+}
+
+static void lay_out(const struct layout *layout, bool with_borders)
+{
+    const struct tb_table *table = layout->table;
+
+    for (int row = 0; row < table->num_rows; row++) {
+        for (int column = 0; column < table->num_columns; column++) {
+            size_t width = tb_text_width(cell_text(table, row, column));
+
+            layout->widths[column] = TB_MAX(layout->widths[column], width);
+        }
+    }
+    for (int i = 0; i < table->num_marks; i++) {
+        struct tb_table_mark mark = table->marks[i];
+
+        mark.row = TB_MIN(mark.row, table->num_rows);
+        mark.end_row = TB_MIN(mark.end_row, table->num_rows);
+        mark.column = TB_MIN(mark.column, table->num_columns);
+        mark.end_column = TB_MIN(mark.end_column, table->num_columns);
+        if (!mark.is_box)
+            align_left(layout, mark);
+        else if (with_borders)
+            draw_box(layout, mark);
+    }
+}
+
+static char *repeat(char *out, char mark, size_t count)
+{
+    memset(out, mark, count);
+    out[count] = '\0';
+    return out + count;
+}
+
+static char *write_cell(const struct layout *layout, int row, int column, char *out)
+{
+    const char *text = cell_text(layout->table, row, column);
+    size_t padding = layout->widths[column] - tb_text_width(text);
+
+    if (*corner(layout, row, column) & ALIGN_LEFT)
+        return repeat(stpcpy(out, text), ' ', padding);
+    return stpcpy(repeat(out, ' ', padding), text);
+}
+
+static void print_trimmed(char *line, char *end)
+{
+    while (end > line && end[-1] == ' ')
+        end--;
+    *end = '\0';
+    tb_print("%s\n", line);
+}
+
+static void print_rule(const struct layout *layout, int row, char *line)
+{
+    static const char *const junctions[] = {" ", "│", "│", "│", "-", "┘", "┐", "┤",
+                                            "-", "└", "┌", "├", "-", "┴", "┬", "┼"};
+    bool drawn = false;
+    char *end = line;
+
+    for (int column = 0; column <= layout->table->num_columns; column++) {
+        int lines = *corner(layout, row, column) & ~ALIGN_LEFT;
+
+        drawn |= (lines & LINE_RIGHT) != 0;
+        end = repeat(stpcpy(end, junctions[lines]), lines & LINE_RIGHT ? '-' : ' ',
+                     layout->widths[column]);
+    }
+    if (drawn)
+        print_trimmed(line, end);
+}
+
+static void print_row(const struct layout *layout, int row, char *line)
+{
+    char *end = line;
+
+    for (int column = 0; column <= layout->table->num_columns; column++) {
+        end = stpcpy(end, *corner(layout, row, column) & LINE_DOWN ? "│" : " ");
+        end = write_cell(layout, row, column, end);
+    }
+    print_trimmed(line, end);
+}
+
+static void print_csv_row(const struct layout *layout, int row, char *line)
+{
+    for (int column = 0; column < layout->table->num_columns; column++) {
+        write_cell(layout, row, column, line);
+        tb_print_csv_field(line);
+        tb_print(",");
+    }
+    tb_print("\n");
+}
+
+/** Enough for any line, whose text may take more bytes than columns. */
+static size_t line_bytes(const struct layout *layout)
+{
+    const struct tb_table *table = layout->table;
+    size_t frame_bytes = 1, most_text_bytes = 0;
+
+    for (int column = 0; column <= table->num_columns; column++)
+        frame_bytes += strlen("│") + layout->widths[column];
+    for (int row = 0; row < table->num_rows; row++) {
+        size_t text_bytes = 0;
+
+        for (int column = 0; column < table->num_columns; column++)
+            text_bytes += strlen(cell_text(table, row, column));
+        most_text_bytes = TB_MAX(most_text_bytes, text_bytes);
+    }
+    return frame_bytes + most_text_bytes;
+}
+
+static tb_status print_layout(const struct layout *layout, enum tb_table_style style,
+                              struct tb_error *err)
+{
+    char *line;
+
+    lay_out(layout, style == TB_TABLE_BORDERS);
+    line = malloc(line_bytes(layout));
+    if (line == NULL)
+        return tb_error_no_memory(err);
+    for (int row = 0; row < layout->table->num_rows; row++) {
+        print_rule(layout, row, line);
+        if (style == TB_TABLE_CSV)
+            print_csv_row(layout, row, line);
+        else
+            print_row(layout, row, line);
+    }
+    print_rule(layout, layout->table->num_rows, line);
+    free(line);
+    return TB_OK;
+}
+
+tb_status tb_table_print(struct tb_table *table, enum tb_table_style style, struct tb_error *err)
+{
+    size_t num_edges = (size_t)table->num_columns + 1;
+    struct layout layout = {table, calloc(num_edges, sizeof(size_t)),
+                            calloc(num_edges, (size_t)table->num_rows + 1)};
+    tb_status status = table->out_of_memory || layout.widths == NULL || layout.corners == NULL
+                           ? tb_error_no_memory(err)
+                           : print_layout(&layout, style, err);
+
+    free(layout.widths);
+    free(layout.corners);
+    tb_table_release(table);
+    return status;
+}
+
+void tb_table_release(struct tb_table *table)
+{
+    for (int row = 0; row < table->num_rows; row++) {
+        for (int column = 0; column < table->rows[row].num_cells; column++)
+            free(table->rows[row].cells[column]);
+        free(table->rows[row].cells);
+    }
+    free(table->rows);
+    free(table->marks);
+    *table = (struct tb_table){0};
+}

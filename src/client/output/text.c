@@ -1,0 +1,82 @@
+#include "output/text.h"
+
+#include "output/console.h"
+
+#include <stdint.h>
+#include <wchar.h>
+
+/** The length of the character at @p text, or 0 if it is not UTF-8. */
+static size_t decode(const char *text, uint32_t *code)
+{
+    static const uint32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text;
+    size_t length = bytes[0] >= 0xF0 ? 4 : bytes[0] >= 0xE0 ? 3 : 2;
+
+    *code = bytes[0];
+    if (bytes[0] < 0x80)
+        return 1;
+    if (bytes[0] < 0xC0 || bytes[0] > 0xF4)
+        return 0;
+    *code &= 0x7FU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xC0) != 0x80)
+            return 0;
+        *code = *code << 6 | (bytes[i] & 0x3FU);
+    }
+    if (*code < least_code[length] || *code > 0x10FFFF || (*code >= 0xD800 && *code <= 0xDFFF))
+        return 0;
+    return length;
+}
+
+static bool is_control(uint32_t code)
+{
+    bool reorders_text = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+
+    return code < 0x20 || (code >= 0x7F && code < 0xA0) || reorders_text;
+}
+
+void tb_text_clean(char *text, const char *kept)
+{
+    while (*text != '\0') {
+        uint32_t code;
+        size_t length = decode(text, &code);
+
+        if (length == 0 || (is_control(code) && strchr(kept, *text) == NULL))
+            *text++ = '?';
+        else
+            text += length;
+    }
+}
+
+size_t tb_text_width(const char *text)
+{
+    size_t width = 0;
+
+    while (*text != '\0') {
+        uint32_t code;
+        size_t length = decode(text, &code);
+        int columns = wcwidth((wchar_t)code);
+
+        width += columns < 0 ? 1 : (size_t)columns;
+        text += length == 0 ? 1 : length;
+    }
+    return width;
+}
+
+static bool looks_like_formula(const char *text)
+{
+    text += strspn(text, " \t");
+    if (*text == '-' || *text == '+')
+        return text[1 + strspn(text + 1, "0123456789. ")] != '\0';
+    return *text == '=' || *text == '@';
+}
+
+void tb_print_csv_field(const char *text)
+{
+    const char *quote = strpbrk(text, ",;\"\t\n") != NULL ? "\"" : "";
+
+    tb_print("%s%s", quote, looks_like_formula(text) ? "'" : "");
+    for (const char *mark; (mark = strchr(text, '"')) != NULL; text = mark + 1)
+        tb_print("%.*s\"\"", (int)(mark - text), text);
+    tb_print("%s%s", text, quote);
+}
