@@ -4,8 +4,14 @@ list(TRANSFORM families REPLACE "(.*)/presets\\.c" "X(\\1)")
 list(JOIN families " " families)
 file(CONFIGURE OUTPUT preset_families.h CONTENT "#define TB_FOR_EACH_FAMILY(X) ${families}\n")
 
+include(version.cmake)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-add_library(tb_client STATIC ${sources})
+add_library(tb_client STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/version.c)
 target_include_directories(tb_client PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tb_client PUBLIC tb_library PkgConfig::JANSSON)
+
+add_executable(TransferBench main.c)
+target_link_libraries(TransferBench PRIVATE tb_client)
+set_target_properties(TransferBench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

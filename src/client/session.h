@@ -24,6 +24,7 @@ enum tb_exit_status {
 struct tb_session {
     struct tb_context *context; /* NULL, like `topology`, for a TB_PRESET_STANDALONE command */
     const Topology *topology;
+    CommType comm;
     ConfigOptions *config; /* for the next test; a preset may change it at any time */
     const struct tb_client_options *client;
     enum tb_table_style table_style;
@@ -35,8 +36,7 @@ struct tb_session {
     TestResults results; /* of the last test */
     int num_tests;       /* run so far */
     int exit_status;     /* if a preset sets it, it replaces what its tb_status would give */
-    struct tb_session_files *files;
-    double start_sec;
+    struct tb_session_state *state;
 };
 
 enum tb_run_flags {
@@ -68,22 +68,29 @@ static inline tb_status tb_error_reported(struct tb_error *err, tb_status status
     return err->status = status;
 }
 
+/** The second half of tb_session_run(), for results that were run unrecorded and then chosen. */
+tb_status tb_session_report(struct tb_session *session, const TransferList *transfers,
+                            tb_status status, unsigned flags, struct tb_error *err);
+
 /** Prints the last test as TB_RUN_PRINT does. */
 tb_status tb_session_print_results(struct tb_session *session, const TransferList *transfers,
                                    struct tb_error *err);
 
 /**
  * Makes one rank's failure every rank's. Every rank must call it, with its own @p status and, if
- * that is a failure, its cause in @p err; all get the first failure back.
+ * that is a failure, its cause in @p err. A rank that did not fail gets the first failure back.
  */
 tb_status tb_session_agree(struct tb_session *session, tb_status status, struct tb_error *err);
+
+/** For `configure`: refuses the run unless every rank gives the same @p text for @p name. */
+void tb_session_require_same(struct tb_session *session, const char *name, const char *text);
 
 /* One line with the prefix [INFO], [WARN] or [ERROR]. The last two also go into the JSON file. */
 TB_PRINTF(2, 3) void tb_session_info(struct tb_session *session, const char *format, ...);
 TB_PRINTF(2, 3) void tb_session_warn(struct tb_session *session, const char *format, ...);
 void tb_session_error(struct tb_session *session, const struct tb_error *err);
 
-/** Since the ranks met. Each rank has its own clock. */
+/** Since the start, or once it runs, since the preset began. Each rank has its own clock. */
 double tb_session_elapsed_sec(const struct tb_session *session);
 
 /** "Completed 3/16 UNITS in ..., estimated remaining time ..." on standard error. */

@@ -196,3 +196,13 @@ struct tb_value_text tb_value_text(const json_t *value)
     }
     return out;
 }
+
+struct tb_value_text tb_option_default_text(const struct tb_option *option, const void *value)
+{
+    const char *words = option->fallback_help != NULL ? option->fallback_help : option->fallback;
+    json_t *json = words != NULL ? json_string(words) : option->type->to_json(option, value);
+    struct tb_value_text text = tb_value_text(json);
+
+    json_decref(json);
+    return text;
+}

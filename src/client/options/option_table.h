@@ -55,4 +55,7 @@ struct tb_value_text {
 
 struct tb_value_text tb_value_text(const json_t *value);
 
+/** For help texts. @param value holds the default */
+struct tb_value_text tb_option_default_text(const struct tb_option *option, const void *value);
+
 #endif

@@ -2,7 +2,7 @@
 #ifndef TB_CLIENT_OPTIONS_SETTINGS_H
 #define TB_CLIENT_OPTIONS_SETTINGS_H
 
-#include "options/option.h"
+#include "options/option_table.h"
 #include "tb_context.h"
 
 /** What only the front end uses. */
@@ -12,7 +12,6 @@ struct tb_client_options {
     int show_borders;
     int show_iterations;
     struct tb_int_list percentiles; /* rising, without repeats */
-    int use_single_stream;
     int sampling_factor;
     int sweep_min_pow2;
     int sweep_max_pow2;
@@ -34,5 +33,13 @@ struct tb_settings {
     ContextOptions context;
     struct tb_client_options client;
 };
+
+/** Rows that describe a `struct tb_settings`: how ranks meet, the rest, and both together. */
+extern const struct tb_option tb_rank_options[], tb_run_options[], tb_common_options[];
+
+void tb_settings_set_defaults(struct tb_settings *settings);
+
+/** Once the variables are read: checks them against each other, and fills in what follows. */
+tb_status tb_settings_complete(struct tb_settings *settings, struct tb_error *err);
 
 #endif

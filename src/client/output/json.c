@@ -68,6 +68,37 @@ json_t *tb_json_memory(MemDevice mem)
                      mem.memIndex, "memRank", mem.memRank);
 }
 
+static json_t *memories(const MemDevice *mems, int count)
+{
+    json_t *array = json_array();
+
+    for (int i = 0; i < count; i++)
+        json_array_append_new(array, tb_json_memory(mems[i]));
+    return array;
+}
+
+json_t *tb_json_executor(ExeDevice exe)
+{
+    return json_pack("{ss# si si}", "exeType", &TB_EXE_LETTERS[exe.exeType], 1, "exeIndex",
+                     exe.exeIndex, "exeRank", exe.exeRank);
+}
+
+json_t *tb_json_transfer(const Transfer *transfer)
+{
+    // clang-format off
+    return json_pack("{ss++++ so so so so si sI}",
+                     "text", tb_mems_text(transfer->srcs, transfer->numSrcs, true).text, "->",
+                             tb_exe_text(transfer, true, true).text, "->",
+                             tb_mems_text(transfer->dsts, transfer->numDsts, true).text,
+                     "srcs", memories(transfer->srcs, transfer->numSrcs),
+                     "dsts", memories(transfer->dsts, transfer->numDsts),
+                     "exeDevice", tb_json_executor(transfer->exeDevice),
+                     "exeSubIndex", tb_json_index(transfer->exeSubIndex),
+                     "numSubExecs", transfer->numSubExecs,
+                     "numBytes", (json_int_t)transfer->numBytes);
+    // clang-format on
+}
+
 static json_t *link_end(const Topology *topology, const NicEnd *end, int num_queue_pairs)
 {
     const RankTopology *host = &topology->ranks[end->rank];

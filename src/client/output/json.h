@@ -27,6 +27,10 @@ json_t *tb_json_memory(MemDevice mem);
 /** null if the ends never met. */
 json_t *tb_json_link(const Topology *topology, const NicLink *link);
 
+/** What was asked for. */
+json_t *tb_json_transfer(const Transfer *transfer);
+
+json_t *tb_json_executor(ExeDevice exe);
 json_t *tb_json_message(const ErrResult *message);
 
 #endif

@@ -1,0 +1,157 @@
+#include "options/advice.h"
+
+#include "tb_pattern.h"
+
+#include <ctype.h>
+#include <unistd.h>
+
+/* Shorter names lie too close to other programs' variables. */
+#define ONE_SLIP_LENGTH  7
+#define TWO_SLIPS_LENGTH 12
+
+static const struct {
+    const char *name;
+    const char *advice;
+} former_names[] = {
+    {"NIC_FILTER", "its name is TB_NIC_FILTER"},
+    {"DUMP_LINES", "its name is TB_DUMP_LINES"},
+    {"FORCE_SINGLE_POD", "its name is TB_FORCE_SINGLE_POD"},
+    {"USE_FINE_GRAIN", "a preset's MEM_TYPE, CPU_MEM_TYPE or GPU_MEM_TYPE chooses the memory"},
+    {"NUM_CUS", "its name is NUM_SUB_EXECS"},
+    {"NUM_NIC_SE", "its name is NUM_QUEUE_PAIRS"},
+};
+
+static bool same_letter(char a, char b)
+{
+    return toupper((unsigned char)a) == toupper((unsigned char)b);
+}
+
+/** Letters added, dropped, changed or swapped, ignoring case. @pre both are below TB_NAME_BYTES */
+static int count_slips(const char *a, const char *b)
+{
+    int slips[TB_NAME_BYTES][TB_NAME_BYTES] = {{0}};
+    int length_a = (int)strlen(a), length_b = (int)strlen(b);
+
+    for (int i = 0; i <= length_a; i++) {
+        for (int j = 0; j <= length_b; j++) {
+            int fewest = i + j;
+
+            if (i > 0 && j > 0)
+                fewest = TB_MIN(TB_MIN(slips[i - 1][j], slips[i][j - 1]) + 1,
+                                slips[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
+                fewest = TB_MIN(fewest, slips[i - 2][j - 2] + 1);
+            slips[i][j] = fewest;
+        }
+    }
+    return slips[length_a][length_b];
+}
+
+static const char *nearest_name(const struct tb_option *rows, const char *name)
+{
+    struct tb_option_walk walk = tb_options_walk((struct tb_option_table){rows, NULL});
+    const char *nearest = NULL;
+    int fewest = INT_MAX;
+
+    while (tb_options_next(&walk)) {
+        const char *env = walk.option->env;
+        int length = (int)strlen(env), slips;
+        int tolerated = (length >= ONE_SLIP_LENGTH) + (length >= TWO_SLIPS_LENGTH);
+
+        if (strncmp(name, "TB_", 3) == 0 && strcmp(name + 3, env) == 0)
+            return env;
+        if (strchr(env, '_') == NULL || abs(length - (int)strlen(name)) > tolerated)
+            continue;
+        slips = count_slips(name, env);
+        if (slips <= tolerated && slips < fewest) {
+            nearest = env;
+            fewest = slips;
+        }
+    }
+    return nearest;
+}
+
+static bool has_row(const struct tb_option *rows, const char *name)
+{
+    struct tb_option_walk walk;
+
+    return tb_options_find((struct tb_option_table){rows, NULL}, name, &walk);
+}
+
+static const char *reason_for_no_effect(const char *name)
+{
+    if (strncmp(name, "PNP_", 4) == 0)
+        return "ping-pong Transfers are not supported";
+    for (size_t i = 0; i < TB_COUNT(former_names); i++) {
+        if (strcmp(name, former_names[i].name) == 0)
+            return former_names[i].advice;
+    }
+    for (const struct tb_preset *other = NULL; (other = tb_preset_next(other)) != NULL;) {
+        if (strchr(name, '_') != NULL && has_row(other->options, name))
+            return "it is a variable of other presets";
+    }
+    return NULL;
+}
+
+static void advise_on_name(struct tb_session *session, const struct tb_option *rows,
+                           const char *name)
+{
+    const char *reason, *nearest;
+
+    if (!tb_option_is_set(name) || has_row(rows, name))
+        return;
+    reason = reason_for_no_effect(name);
+    nearest = nearest_name(rows, name);
+    if (nearest != NULL)
+        tb_session_warn(session, "%s has no effect; did you mean %s?", name, nearest);
+    else if (reason != NULL)
+        tb_session_warn(session, "%s has no effect: %s", name, reason);
+}
+
+static void advise_on_counterpart(struct tb_session *session, const char *theirs, const char *ours)
+{
+    if (tb_option_is_set(theirs) && !tb_option_is_set(ours))
+        tb_session_warn(session, "%s is set but does not apply here; to match it, set %s=%.20s",
+                        theirs, ours, tb_option_text(theirs));
+}
+
+/** Whether the class sets ECN bits of its own, or is a DSCP in common use for RoCE or its CNPs. */
+static bool looks_like_dscp(int traffic_class)
+{
+    return traffic_class <= TB_MAX_TRAFFIC_CLASS >> 2 &&
+           (traffic_class % 4 != 0 || traffic_class == 24 || traffic_class == 48);
+}
+
+static void advise_on_values(struct tb_session *session)
+{
+    const DataOptions *data = &session->config->data;
+    int traffic_class = session->config->nic.trafficClass;
+
+    if (!tb_option_is_set("NIC_DSCP")) {
+        advise_on_counterpart(session, "NCCL_IB_TC", "NIC_TRAFFIC_CLASS");
+        if (looks_like_dscp(traffic_class))
+            tb_session_warn(session,
+                            "NIC_TRAFFIC_CLASS=%d means DSCP %d and ECN %d; for DSCP %d, set "
+                            "NIC_TRAFFIC_CLASS=%d or NIC_DSCP=%d",
+                            traffic_class, traffic_class >> 2, traffic_class & 3, traffic_class,
+                            traffic_class << 2, traffic_class);
+    }
+    advise_on_counterpart(session, "NCCL_IB_SL", "NIC_SERVICE_LEVEL");
+    if (tb_pattern_is_random(data) && data->numFillPatternBytes > 0)
+        tb_session_warn(session, "FILL_PATTERN has no effect: FILL_COMPRESS overrides it");
+    if (!tb_pattern_is_random(data) && session->client->dump_lines > 0)
+        tb_session_warn(session, "TB_DUMP_LINES has no effect without FILL_COMPRESS");
+}
+
+void tb_advise_on_variables(struct tb_session *session, const struct tb_preset *preset)
+{
+    const struct tb_option rows[] = {{.group = tb_common_options}, {.group = preset->options}, {0}};
+
+    for (char **entry = environ; *entry != NULL; entry++) {
+        char name[TB_NAME_BYTES];
+
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        advise_on_name(session, rows, name);
+    }
+    advise_on_values(session);
+}

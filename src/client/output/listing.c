@@ -1,0 +1,70 @@
+#include "output/listing.h"
+
+#include "output/console.h"
+#include "output/text.h"
+#include "version.h"
+
+void tb_print_banner(CommType comm)
+{
+    static const char *const modes[] = {[COMM_NONE] = "Single-node mode",
+                                        [COMM_MPI] = "Multi-node via MPI",
+                                        [COMM_SOCKET] = "Multi-node via sockets"};
+
+    tb_print("TransferBench v%s (%s:%s) (%s) (%s)\n", tb_version.number, tb_version.branch,
+             tb_version.commit, tb_version.features, modes[comm]);
+    tb_print_rule('=', TB_RULE_WIDTH);
+}
+
+static void print_variable(const struct tb_option *option, const void *value, bool csv)
+{
+    json_t *json = option->type->to_json(option, value);
+    struct tb_value_text shown = tb_value_text(json), detail = {""};
+    char description[TB_MESSAGE_BYTES];
+
+    if (json_is_array(json) || (option->flags & TB_OPTION_LISTED_AS_FLAG)) {
+        size_t count = json_is_string(json) ? 1 : json_array_size(json);
+
+        if (count > 0)
+            detail = shown;
+        snprintf(shown.text, sizeof shown.text, "%zu",
+                 option->flags & TB_OPTION_LISTED_AS_FLAG ? count > 0 : count);
+    }
+    json_decref(json);
+    if (option->explain != NULL)
+        option->explain(value, detail.text, sizeof detail.text);
+    snprintf(description, sizeof description, detail.text[0] != '\0' ? "%s [%s]" : "%s%s",
+             option->help, detail.text);
+    tb_text_clean(shown.text, "");
+    if (csv) {
+        char padded[sizeof shown.text];
+
+        snprintf(padded, sizeof padded, "%12s", shown.text);
+        tb_print("%-20s,", option->env);
+        tb_print_csv_field(padded);
+        tb_print(",");
+        tb_print_csv_field(description);
+        tb_print("\n");
+    } else {
+        tb_print("%-20s = %12s : %s\n", option->env, shown.text, description);
+    }
+}
+
+void tb_print_listing(const char *heading, struct tb_option_table table, bool csv)
+{
+    if (heading == NULL && csv)
+        tb_print("EnvVar,Value,Description,(TransferBench Client v%s Backend v%s)\n",
+                 tb_version.number, tb_version.number);
+    else if (heading == NULL)
+        tb_print("%-38s(Suppress by setting HIDE_ENV=1)\n", "[Common]");
+    else if (!csv)
+        tb_print("[%s]\n", heading);
+    for (struct tb_option_walk walk = tb_options_walk(table); tb_options_next(&walk);) {
+        unsigned flags = walk.option->flags;
+
+        if (!(flags & TB_OPTION_SECRET) &&
+            (!(flags & TB_OPTION_UNLISTED) || tb_option_is_set(walk.option->env)))
+            print_variable(walk.option, walk.value, csv);
+    }
+    if (!csv)
+        tb_print("\n");
+}

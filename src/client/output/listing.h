@@ -1,0 +1,15 @@
+/* What opens a run: the banner, and the variables in force. */
+#ifndef TB_CLIENT_OUTPUT_LISTING_H
+#define TB_CLIENT_OUTPUT_LISTING_H
+
+#include "options/option_table.h"
+#include "tb_context_options.h"
+
+#define TB_RULE_WIDTH 109
+
+void tb_print_banner(CommType comm);
+
+/** @param heading NULL for the common variables */
+void tb_print_listing(const char *heading, struct tb_option_table table, bool csv);
+
+#endif

@@ -1,0 +1,202 @@
+#include "output/result_file.h"
+
+#include "output/json.h"
+
+#define MAX_LISTED_MESSAGES 1000
+#define DUMP_FLAGS          JSON_REAL_PRECISION(12)
+
+tb_status tb_result_file_open(struct tb_result_file *result, const char *path, struct tb_error *err)
+{
+    TB_TRY(tb_atomic_file_open(&result->file, path, err));
+    fprintf(result->file.stream, "{\"schema\": %d,\n\"tests\": [", TB_JSON_SCHEMA);
+    if (tb_atomic_file_check(&result->file, err) != TB_OK) {
+        tb_atomic_file_release(&result->file);
+        return err->status;
+    }
+    return TB_OK;
+}
+
+void tb_result_file_set(struct tb_result_file *result, const char *key, json_t *value)
+{
+    if (result->keys == NULL)
+        result->keys = json_object();
+    json_object_set_new(result->keys, key, value);
+}
+
+void tb_result_file_add_message(struct tb_result_file *result, const ErrResult *message,
+                                int test_number)
+{
+    bool is_error = message->errType == ERR_FATAL;
+    json_t **list = is_error ? &result->errors : &result->warnings, *item;
+
+    ++*(is_error ? &result->num_errors : &result->num_warnings);
+    if (*list == NULL)
+        *list = json_array();
+    /* The last place goes to the latest message, which may say what ended the run. */
+    if (json_array_size(*list) == MAX_LISTED_MESSAGES)
+        json_array_remove(*list, MAX_LISTED_MESSAGES - 1);
+    item = tb_json_message(message);
+    json_object_set_new(item, "test", test_number > 0 ? json_integer(test_number) : json_null());
+    json_array_append_new(*list, item);
+}
+
+static json_t *messages(const TestResults *results, ErrType type)
+{
+    json_t *list = json_array();
+
+    for (int i = 0; i < results->numErrResults; i++) {
+        if (results->errResults[i].errType == type)
+            json_array_append_new(list, tb_json_message(&results->errResults[i]));
+    }
+    return list;
+}
+
+static json_t *executors(const TestResults *results)
+{
+    json_t *list = json_array();
+
+    for (int i = 0; i < results->numExeResults; i++) {
+        const ExeResult *exe = &results->exeResults[i];
+        bool known = tb_executor_has_figures(results, exe);
+
+        // clang-format off
+        json_array_append_new(list, json_pack("{so sI so so so so}",
+            "exeDevice", tb_json_executor(exe->exeDevice),
+            "numBytes", (json_int_t)exe->numBytes,
+            "avgBandwidthGbPerSec", tb_json_figure(known, exe->avgBandwidthGbPerSec),
+            "sumBandwidthGbPerSec", tb_json_figure(known, exe->sumBandwidthGbPerSec),
+            "avgDurationMsec", tb_json_figure(known, exe->avgDurationMsec),
+            "transferIdx", tb_json_ints(exe->transferIdx, exe->numTransfers)));
+        // clang-format on
+    }
+    return list;
+}
+
+static json_t *test_summary(const struct tb_test_view *test, tb_status status,
+                            const struct tb_settings *listed)
+{
+    const TestResults *results = test->results;
+    struct tb_option_table table = {tb_common_options, (void *)test->settings};
+    json_t *changed = json_object();
+    bool known = status == TB_OK;
+
+    tb_options_to_json(table, listed, changed);
+    // clang-format off
+    return json_pack("{si ss so si so so so so si si so so so}",
+        "test", test->number,
+        "status", tb_status_name(status),
+        "changedSettings", changed,
+        "numTimedIterations", results->numTimedIterations,
+        "totalBytesTransferred",
+            known ? json_integer((json_int_t)results->totalBytesTransferred) : json_null(),
+        "avgTotalBandwidthGbPerSec", tb_json_figure(known, results->avgTotalBandwidthGbPerSec),
+        "avgTotalDurationMsec", tb_json_figure(known, results->avgTotalDurationMsec),
+        "overheadMsec", tb_json_figure(known, results->overheadMsec),
+        "numFailedTransfers", results->numFailedTransfers,
+        "numCollectives", results->numCollectives,
+        "errors", messages(results, ERR_FATAL),
+        "warnings", messages(results, ERR_WARN),
+        "executors", executors(results));
+    // clang-format on
+}
+
+static json_t *iterations(const double *durations_ms, int count)
+{
+    json_t *list = durations_ms != NULL ? json_array() : json_null();
+
+    for (int i = 0; durations_ms != NULL && i < count; i++)
+        json_array_append_new(list, tb_json_figure(true, durations_ms[i]));
+    return list;
+}
+
+static json_t *transfer(const struct tb_test_view *test, tb_status test_status, int index)
+{
+    const TransferResult not_run = {.status = test_status};
+    const TransferResult *result =
+        index < test->results->numTfrResults ? &test->results->tfrResults[index] : &not_run;
+    json_t *object = tb_json_transfer(&test->transfers->items[index]);
+    bool known = result->status == TB_OK;
+
+    // clang-format off
+    json_object_update_new(object, json_pack("{ss so so so so so}",
+        "status", tb_status_name(result->status),
+        "error", tb_json_text(result->errMsg),
+        "avgBandwidthGbPerSec", tb_json_figure(known, result->avgBandwidthGbPerSec),
+        "avgDurationMsec", tb_json_figure(known, result->avgDurationMsec),
+        "perIterMsec", iterations(result->perIterMsec, test->results->numTimedIterations),
+        "link", tb_json_link(test->topology, &result->link)));
+    // clang-format on
+    return object;
+}
+
+/** Takes over the reference to @p value, which is NULL if memory ran out. */
+static tb_status dump(struct tb_result_file *result, const char *before, json_t *value,
+                      size_t flags, struct tb_error *err)
+{
+    bool written;
+
+    fputs(before, result->file.stream);
+    written = json_dumpf(value, result->file.stream, DUMP_FLAGS | flags) == 0;
+    json_decref(value);
+    if (written)
+        return TB_OK;
+    TB_TRY(tb_atomic_file_check(&result->file, err));
+    return tb_error_no_memory(err);
+}
+
+static tb_status write_test(struct tb_result_file *result, const struct tb_test_view *test,
+                            tb_status status, const struct tb_settings *listed,
+                            struct tb_error *err)
+{
+    TB_TRY(dump(result, result->has_tests ? ",\n{" : "\n{", test_summary(test, status, listed),
+                JSON_EMBED, err));
+    result->has_tests = true;
+    fputs(", \"transfers\": [", result->file.stream);
+    for (int i = 0; i < test->transfers->count; i++)
+        TB_TRY(dump(result, i == 0 ? "\n  " : ",\n  ", transfer(test, status, i), 0, err));
+    fputs("]}", result->file.stream);
+    return tb_atomic_file_check(&result->file, err);
+}
+
+tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb_test_view *test,
+                                  tb_status status, const struct tb_settings *listed,
+                                  struct tb_error *err)
+{
+    for (int i = 0; i < test->results->numErrResults; i++)
+        tb_result_file_add_message(result, &test->results->errResults[i], test->number);
+    if (write_test(result, test, status, listed, err) == TB_OK)
+        return TB_OK;
+    tb_atomic_file_release(&result->file);
+    return err->status;
+}
+
+static json_t *list_or_empty(json_t *list)
+{
+    return list != NULL ? json_incref(list) : json_array();
+}
+
+tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err)
+{
+    const char *key;
+    json_t *value;
+
+    tb_result_file_set(result, "numErrors", json_integer(result->num_errors));
+    tb_result_file_set(result, "errors", list_or_empty(result->errors));
+    tb_result_file_set(result, "numWarnings", json_integer(result->num_warnings));
+    tb_result_file_set(result, "warnings", list_or_empty(result->warnings));
+    fputs("]", result->file.stream);
+    json_object_foreach (result->keys, key, value) {
+        TB_TRY(dump(result, ",\n", json_pack("{sO}", key, value), JSON_EMBED, err));
+    }
+    fputs("}\n", result->file.stream);
+    return tb_atomic_file_commit(&result->file, err);
+}
+
+void tb_result_file_release(struct tb_result_file *result)
+{
+    tb_atomic_file_release(&result->file);
+    json_decref(result->keys);
+    json_decref(result->errors);
+    json_decref(result->warnings);
+    *result = (struct tb_result_file){0};
+}

@@ -1,0 +1,43 @@
+/* OUTPUT_JSON. Tests go to the disk as they finish, so a sweep of any length takes no more memory. */
+#ifndef TB_CLIENT_OUTPUT_RESULT_FILE_H
+#define TB_CLIENT_OUTPUT_RESULT_FILE_H
+
+#include "output/atomic_file.h"
+#include "output/test_view.h"
+
+#define TB_JSON_SCHEMA 1
+
+/** Starts zeroed, and can take messages and keys before it is opened. */
+struct tb_result_file {
+    struct tb_atomic_file file;
+    json_t *keys; /* all but "schema" and "tests" */
+    json_t *errors, *warnings;
+    long long num_errors, num_warnings; /* those left out of the lists included */
+    bool has_tests;
+};
+
+tb_status tb_result_file_open(struct tb_result_file *result, const char *path,
+                              struct tb_error *err);
+
+static inline bool tb_result_file_is_open(const struct tb_result_file *result)
+{
+    return result->file.stream != NULL;
+}
+
+/** Takes over the reference to @p value. */
+void tb_result_file_set(struct tb_result_file *result, const char *key, json_t *value);
+
+/** @param test_number 0 for a message that belongs to no test */
+void tb_result_file_add_message(struct tb_result_file *result, const ErrResult *message,
+                                int test_number);
+
+/** @param listed the settings that the top of the file gives; the test records what differs */
+tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb_test_view *test,
+                                  tb_status status, const struct tb_settings *listed,
+                                  struct tb_error *err);
+
+tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err);
+
+void tb_result_file_release(struct tb_result_file *result);
+
+#endif

@@ -1,0 +1,20 @@
+/* The process itself: its signals and standard streams. */
+#ifndef TB_CLIENT_PROCESS_H
+#define TB_CLIENT_PROCESS_H
+
+#include <signal.h>
+#include <stdbool.h>
+
+/** The signal that asked the program to stop, or 0. */
+extern volatile sig_atomic_t tb_stop_signal;
+
+/** Before anything is opened or printed. */
+void tb_process_prepare(void);
+
+/** TB_PAUSE. */
+void tb_process_wait_for_debugger(void);
+
+/** ContextHooks.userIsReady: a line, or the end, on standard input. */
+bool tb_process_user_is_ready(void *unused);
+
+#endif
