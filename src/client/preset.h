@@ -18,8 +18,8 @@ enum tb_preset_flags {
     TB_PRESET_STANDALONE = 1 << 2,    /* no ranks, devices, banner or listing */
     TB_PRESET_NO_LISTING = 1 << 3,
     TB_PRESET_SWEEPS_SIZE = 1 << 4, /* SIZE may be 0 */
-    TB_PRESET_MORE_WORDS = 1 << 5, /* reads the words after SIZE */
- TB_PRESET_COMMAND = 1 << 6      /* a failure exits with TB_EXIT_ERROR, not TB_EXIT_PRESET */
+    TB_PRESET_MORE_WORDS = 1 << 5,  /* reads the words after SIZE */
+    TB_PRESET_COMMAND = 1 << 6      /* a failure exits with TB_EXIT_ERROR, not TB_EXIT_PRESET */
 };
 
 /** Another default for a common variable, such as {"GFX_UNROLL", "2"}. */
@@ -36,7 +36,7 @@ struct tb_preset {
     const char *name;
     const char *description; /* one line, of at most 90 characters */
     const char *arguments;   /* for usage texts; NULL: "[SIZE]" */
-    const char *details; /* optional: whole lines that `NAME --help` adds */
+    const char *details;     /* optional: whole lines that `NAME --help` adds */
     const char *heading;     /* of its variables in the listing, such as "P2P Related" */
     const struct tb_option *options;
     size_t settings_bytes;

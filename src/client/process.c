@@ -44,7 +44,8 @@ static void handle_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/** Otherwise a socket or a report could take the number of a closed stream, and receive its text. */
+/** Otherwise a socket or a report could take the number of a closed stream, and receive its text.
+ */
 static void occupy_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -64,7 +65,8 @@ void tb_process_wait_for_debugger(void)
 {
     char text[128];
 
-    snprintf(text, sizeof text, "Process %d is paused; in a debugger, set tb_paused to 0", getpid());
+    snprintf(text, sizeof text, "Process %d is paused; in a debugger, set tb_paused to 0",
+             getpid());
     tb_paused = 1;
     tb_print_message("[INFO] ", text, true);
     while (tb_paused && tb_stop_signal == 0)

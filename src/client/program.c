@@ -89,7 +89,8 @@ static void choose_who_prints(struct program *program)
     program->session.comm = ranks->commType;
     settings->config.general.resultsOnAllRanks = to_all;
     program->session.has_figures = to_all || ranks->rank == 0;
-    tb_console_mute(ranks->rank > 0 && (ranks->commType == COMM_MPI || settings->client.single_log));
+    tb_console_mute(ranks->rank > 0 &&
+                    (ranks->commType == COMM_MPI || settings->client.single_log));
 }
 
 /** Shows every fault; @p err gets the last. */
@@ -102,7 +103,9 @@ static tb_status read_input(struct program *program, struct tb_error *err)
     err->status = TB_OK;
     read_table(program, (struct tb_option_table){tb_rank_options, settings}, err);
     if (err->status == TB_OK)
-        note(program, tb_launcher_resolve(client->comm, &settings->context, &fault), &fault, err);
+        note(program,
+             tb_launcher_resolve(tb_option_text("TB_COMM"), &settings->context.ranks, &fault),
+             &fault, err);
     program->ranks_known = err->status == TB_OK;
     note(program, apply_preset_defaults(program, &fault), &fault, err);
     read_table(program, (struct tb_option_table){tb_run_options, settings}, err);
@@ -316,7 +319,8 @@ static json_t *command_to_json(const struct program *program)
 
     for (int i = 0; i < session->argc; i++)
         json_array_append_new(arguments, tb_json_text(session->argv[i]));
-    return json_pack("{ss so so}", "name", program->preset->name, "arguments", arguments, "numBytes",
+    return json_pack("{ss so so}", "name", program->preset->name, "arguments", arguments,
+                     "numBytes",
                      has_size ? json_integer((json_int_t)session->num_bytes) : json_null());
 }
 

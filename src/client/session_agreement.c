@@ -83,7 +83,8 @@ void tb_session_require_same(struct tb_session *session, const char *name, const
     json_object_set_new(session->state->terms, name, tb_json_text(text));
 }
 
-/** Adds a fault for each term that differs, and takes it out of @p first so that it is named once. */
+/** Adds a fault for each term that differs, and takes it out of @p first so that it is named once.
+ */
 static tb_status compare_rank(json_t *first, const json_t *other, int rank, struct tb_bytes *faults,
                               struct tb_error *err)
 {

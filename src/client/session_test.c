@@ -47,8 +47,7 @@ tb_status tb_session_print_results(struct tb_session *session, const TransferLis
     return TB_OK;
 }
 
-static void print_message(const struct tb_session *session, const ErrResult *message,
-                          bool ends_job)
+static void print_message(const struct tb_session *session, const ErrResult *message, bool ends_job)
 {
     bool is_error = message->errType == ERR_FATAL;
     bool is_own = ends_job || message->rank == session->topology->rank;

@@ -30,7 +30,8 @@ long long tb_line_count_tests(const struct tb_session *session, const TransferLi
         needs_size |= line->items[i].numBytes == 0;
     if (!needs_size || session->num_bytes != 0)
         return 1;
-    for (int pow2 = session->client->sweep_min_pow2; pow2 <= session->client->sweep_max_pow2; pow2++) {
+    for (int pow2 = session->client->sweep_min_pow2; pow2 <= session->client->sweep_max_pow2;
+         pow2++) {
         size_t base = (size_t)1 << pow2, step = step_above(session, base);
 
         count += base == TB_MAX_TRANSFER_BYTES ? 1 : (long long)((base + step - 1) / step);

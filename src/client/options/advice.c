@@ -39,7 +39,8 @@ static int count_slips(const char *a, const char *b)
             if (i > 0 && j > 0)
                 fewest = TB_MIN(TB_MIN(slips[i - 1][j], slips[i][j - 1]) + 1,
                                 slips[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
-            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
+                same_letter(a[i - 2], b[j - 1]))
                 fewest = TB_MIN(fewest, slips[i - 2][j - 2] + 1);
             slips[i][j] = fewest;
         }

@@ -22,7 +22,7 @@
 #include <stddef.h>
 
 #define TB_MAX_LIST_ITEMS 1024
-#define TB_UNUSED __attribute__((unused))
+#define TB_UNUSED         __attribute__((unused))
 
 struct tb_option;
 
@@ -39,7 +39,7 @@ enum tb_option_flags {
     TB_OPTION_UNLISTED = 1 << 1,         /* left out of a run's listing unless it is set */
     TB_OPTION_SECRET = 1 << 2,           /* its value is never shown, saved or sent */
     TB_OPTION_AT_MOST_DETECTED = 1 << 3, /* an int above what `detect` gives is refused */
-    TB_OPTION_LISTED_AS_FLAG = 1 << 4, /* listed as 0 or 1, with the setting in its description */
+    TB_OPTION_LISTED_AS_FLAG = 1 << 4,   /* listed as 0 or 1, with the setting in its description */
 };
 
 /** A table is an array of these that ends with {0}. */

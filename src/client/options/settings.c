@@ -4,12 +4,12 @@
 #include "options/setting_types.h"
 
 /* A type, a field, and that field's name as the JSON key. */
-#define CONFIG(kind, member)  kind(struct tb_settings, config.member), .key = #member
-#define CONTEXT(kind, member) kind(struct tb_settings, context.member), .key = #member
+#define CONFIG(kind, member)           kind(struct tb_settings, config.member), .key = #member
+#define CONTEXT(kind, member)          kind(struct tb_settings, context.member), .key = #member
 #define CLIENT(kind, member, json_key) kind(struct tb_settings, client.member), .key = (json_key)
 #define SPECIAL(option_type, c_type, member, json_key)                                             \
     TB_OPT_TYPED(option_type, c_type, struct tb_settings, member), .key = (json_key)
-#define ONLY(...) .allowed = ((const int[]){__VA_ARGS__, TB_END_OF_ALLOWED})
+#define ONLY(...)  .allowed = ((const int[]){__VA_ARGS__, TB_END_OF_ALLOWED})
 #define WORDS(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 #define PER_RANK TB_OPTION_PER_RANK
@@ -50,8 +50,8 @@ static const struct tb_option test_options[] = {
      .help = "0 the summing kernel, 1 the copy-only kernel, -1 copy-only where it suits"},
     {"GFX_SE_TYPE", CONFIG(TB_OPT_INT, gfx.seType), .max = 1,
      .help = "A GFX SubExecutor is: 0 a threadblock, 1 a warp"},
-    {"GFX_SINGLE_TEAM", CONFIG(TB_OPT_FLAG, gfx.useSingleTeam),
-     .help = "A Transfer's threadblocks stride over the whole buffer together"},
+    {"GFX_SINGLE_TEAM", CONFIG(TB_OPT_INT, gfx.useSingleTeam), .min = -1, .max = 1,
+     .help = "Threadblocks: 0 take a part each, 1 stride over the buffer together, -1 the best for the GPU"},
     {"GFX_TEMPORAL", CONFIG(TB_OPT_INT, gfx.temporalMode), .max = 3,
      .help = "Non-temporal access: 0 none, 1 loads, 2 stores, 3 both"},
     {"GFX_UNROLL", CONFIG(TB_OPT_INT, gfx.unrollFactor), ONLY(0, 1, 2, 3, 4, 5, 6, 7, 8, 16, 32),
@@ -159,6 +159,8 @@ static const struct tb_option front_end_options[] = {
      .help = "With FILL_COMPRESS: show the mix of line kinds, and this many lines in hex"},
     {"TB_FORCE_SINGLE_POD", SPECIAL(tb_presence_type, int, context.devices.forceSinglePod, "devices.forceSinglePod"),
      .flags = UNLISTED, .fallback_help = "unset", .help = "Any value: all ranks count as one pod"},
+    {"TB_GPU_TIMEOUT_SEC", CONTEXT(TB_OPT_DECIMAL, devices.gpuTimeoutSec), .flags = PER_RANK | UNLISTED,
+     .help = "Longest wait for a GPU, on top of ample time for the bytes that it moves"},
     {"TB_NIC_FILTER", CONTEXT(TB_OPT_TEXT, devices.nicFilter), .flags = PER_RANK | UNLISTED,
      .fallback_help = "all", .help = "Keeps the NICs whose whole name matches this regular expression"},
     {"TB_PAUSE", SPECIAL(tb_presence_type, int, client.pause, "general.pause"),
@@ -176,8 +178,8 @@ static const struct tb_option front_end_options[] = {
 };
 
 const struct tb_option tb_rank_options[] = {
-    {"TB_COMM", CLIENT(TB_OPT_CHOICE, comm, "ranks.comm"), WORDS("auto", "socket", "openmpi", "mpich"),
-     .flags = PER_RANK | UNLISTED, .help = "How ranks talk: auto, socket, openmpi or mpich"},
+    {"TB_COMM", CLIENT(TB_OPT_CHOICE, comm, "ranks.comm"), WORDS("auto", "socket", "openmpi", "mpich", "none"),
+     .flags = PER_RANK | UNLISTED, .help = "How ranks talk: auto, socket, openmpi or mpich; none: each task runs alone"},
     {"TB_JOB_TOKEN", CONTEXT(TB_OPT_TEXT, ranks.jobToken), .flags = TB_OPTION_SECRET,
      .help = "A secret that a rank must know to join in socket mode"},
     {"TB_MASTER_ADDR", CONTEXT(TB_OPT_TEXT, ranks.masterAddr), .flags = PER_RANK | UNLISTED,
@@ -198,8 +200,10 @@ const struct tb_option tb_rank_options[] = {
 };
 // clang-format on
 
-const struct tb_option tb_run_options[] = {{.group = test_options}, {.group = front_end_options}, {0}};
-const struct tb_option tb_common_options[] = {{.group = tb_run_options}, {.group = tb_rank_options}, {0}};
+const struct tb_option tb_run_options[] = {
+    {.group = test_options}, {.group = front_end_options}, {0}};
+const struct tb_option tb_common_options[] = {
+    {.group = tb_run_options}, {.group = tb_rank_options}, {0}};
 
 void tb_settings_set_defaults(struct tb_settings *settings)
 {

@@ -25,7 +25,7 @@ struct tb_client_options {
     int dump_lines;
     int single_log;
     int pause;
-    int comm; /* TB_COMM: 0 auto, 1 socket, 2 openmpi, 3 mpich */
+    int comm;
 };
 
 struct tb_settings {

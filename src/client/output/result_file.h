@@ -1,4 +1,5 @@
-/* OUTPUT_JSON. Tests go to the disk as they finish, so a sweep of any length takes no more memory. */
+/* OUTPUT_JSON. Tests go to the disk as they finish, so a sweep of any length takes no more memory.
+ */
 #ifndef TB_CLIENT_OUTPUT_RESULT_FILE_H
 #define TB_CLIENT_OUTPUT_RESULT_FILE_H
 
