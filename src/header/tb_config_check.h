@@ -2,7 +2,7 @@
 #ifndef TB_CONFIG_CHECK_H
 #define TB_CONFIG_CHECK_H
 
-#include "tb_pattern.h"
+#include "tb_fill.h"
 
 #include <limits.h>
 

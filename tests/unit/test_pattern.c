@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "tb_pattern.h"
+#include "tb_fill.h"
 
 static struct tb_error err;
 
