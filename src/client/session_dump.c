@@ -1,7 +1,7 @@
 /* TB_DUMP_CFG_FILE and TB_DUMP_LINES. */
 #include "session_state.h"
+#include "tb_fill.h"
 #include "tb_parse.h"
-#include "tb_pattern.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 #include "options/advice.h"
 
-#include "tb_pattern.h"
+#include "tb_fill.h"
 
 #include <ctype.h>
 #include <unistd.h>
