@@ -43,7 +43,10 @@ static struct stop *stop_of(const struct nicrings *self, int rank, int ring)
     return &self->stops[rank * TB_MAX_NICS + ring];
 }
 
-/* For each GPU its closest NIC, or for each NUMA node all of its NICs. */
+/*
+ * For each GPU its closest NIC, or for each NUMA node all of its NICs. A GPU with no active NIC
+ * takes those that are down, so that its rank fails instead of dropping out.
+ */
 static void list_stops(struct nicrings *self, int rank)
 {
     const struct tb_roster *roster = &self->survey.roster;
@@ -54,9 +57,10 @@ static void list_stops(struct nicrings *self, int rank)
         for (int index = 0; index < host->numNics; index++) {
             int nic = tb_roster_number(roster, rank, index);
             MemDevice mem = tb_roster_memory(roster, TB_SIDE_SRC, nic);
+            int closest =
+                tb_mem_is_gpu(mem.memType) ? tb_topology_nic_near_gpu(host, device, 0) : -1;
 
-            if (tb_mem_is_gpu(mem.memType) ? tb_topology_nic_near_gpu(host, device, 0) == index
-                                           : mem.memIndex == device)
+            if (closest >= 0 ? closest == index : mem.memIndex == device)
                 *stop_of(self, rank, count++) =
                     (struct stop){nic, tb_mem_device(mem.memType, device, rank)};
         }
@@ -114,7 +118,7 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
         TB_TRY(add_ring(self, session, ring, err));
     self->num_rings -= self->num_lone_stops;
     if (self->num_rings == 0)
-        return tb_error_set(err, TB_ERR_UNSUPPORTED, "too few ranks have an active NIC for a ring");
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "a ring needs at least two ranks with NICs");
     return TB_OK;
 }
 
