@@ -22,7 +22,8 @@ static void report_ranks_without_nics(struct tb_survey *survey)
                         host->hostname);
         if (host->nicProblem[0] != '\0')
             tb_error_advise(&problem, "%s", host->nicProblem);
-        tb_session_error(survey->session, &problem);
+        if (survey->session->has_figures)
+            tb_session_error(survey->session, &problem);
         survey->has_failures = true;
     }
 }
