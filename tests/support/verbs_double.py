@@ -154,7 +154,7 @@ class Node:
     def __init__(self, directory, devices, env):
         self.dir = directory
         self.devices = devices
-        self._env = env
+        self.env = env
         for index, device in enumerate(devices):
             device.name = device.name or f"mlx5_{index}"
             device.make_sysfs(directory, index)
@@ -169,7 +169,7 @@ class Node:
     def settings(self):
         own = {"LD_LIBRARY_PATH": BUILD_DIR, "TB_VERBS_DOUBLE_NODE": self.dir / "node.json",
                "TB_VERBS_DOUBLE_FABRIC": self.dir.parent / "fabric"}
-        return doubles.combine(own, self.log.settings, self._env)
+        return doubles.combine(own, self.log.settings, self.env)
 
     def rtr_calls(self, **arguments):
         return self.log.calls("ibv_modify_qp", state="RTR", **arguments)

@@ -74,6 +74,8 @@ struct qp {
     LIST_ENTRY(qp) link;
     /* A request keeps its slot until it is retired: its completion, or a later one, was polled. */
     uint64_t posted, executed, retired;
+    uint64_t posted_bytes;
+    uint32_t largest_request_bytes;
     int64_t last_due_ns;
     struct request *ring;
 };

@@ -1,6 +1,7 @@
 /* Making and destroying completion queues and queue pairs. Sizes are never rounded up. */
 #include "objects.h"
 
+#include <inttypes.h>
 #include <sched.h>
 #include <stdlib.h>
 
@@ -174,8 +175,9 @@ int ibv_destroy_qp(struct ibv_qp *base)
     struct qp *qp = (struct qp *)base;
     struct context *context = context_of(base->context);
 
-    double_log(__func__, "device=%s qp_num=%u requests=%lu", base->context->device->name,
-               base->qp_num, (unsigned long)qp->posted);
+    double_log(__func__, "device=%s qp_num=%u requests=%" PRIu64 " bytes=%" PRIu64 " largest=%u",
+               base->context->device->name, base->qp_num, qp->posted, qp->posted_bytes,
+               qp->largest_request_bytes);
     pthread_mutex_lock(&context->lock);
     /* Through the error state, or a peer would take this for a queue pair not yet connected. */
     qp_set_state(qp, IBV_QPS_ERR);

@@ -34,7 +34,8 @@ static int post(struct qp *qp, const struct ibv_send_wr *wr)
         return REFUSE(ENOMEM, "the send queue of %u is full", qp->init.cap.max_send_wr);
     if (is_peer_unconnected(qp))
         DOUBLE_VIOLATION("the peer has not reached RTR");
-    *slot(qp, qp->posted++) = (struct request){
+    struct request *request = slot(qp, qp->posted++);
+    *request = (struct request){
         .wr_id = wr->wr_id,
         .remote_addr = wr->wr.rdma.remote_addr,
         .rkey = wr->wr.rdma.rkey,
@@ -43,6 +44,8 @@ static int post(struct qp *qp, const struct ibv_send_wr *wr)
         .is_signalled = qp->init.sq_sig_all || (wr->send_flags & IBV_SEND_SIGNALED) != 0,
         .posted_ns = tb_clock_now_ns(),
     };
+    qp->posted_bytes += request->sge.length;
+    qp->largest_request_bytes = MAX(qp->largest_request_bytes, request->sge.length);
     return 0;
 }
 
