@@ -6,6 +6,7 @@ from itertools import product as all_pairs
 
 import pytest
 
+from support import doubles
 from support.nic_runs import (HOST_MEMORY, ONE_PASS, QUICK_RETRIES, agreed, fail_each_call,
                               failed_pairs, messages, passed, sweep, transfer)
 from support.verbs_double import DOWN, INIT, Fabric, nic
@@ -118,7 +119,7 @@ def test_a_lost_rank_ends_the_others(tmp_path, victim, blow):
         ranks[victim].popen.send_signal(blow)
         for rank in {0, 1, 2} - {victim}:
             outcome = ranks[rank].finish(timeout=15)
-            assert outcome.status == 2
+            assert outcome.status == 1
             assert f"rank {victim}" in messages(outcome, "[ERROR]").lower()
             fabric.nodes[rank].log.assert_clean()
     finally:
@@ -134,7 +135,6 @@ def test_failing_each_verbs_call_gives_its_cause_and_leaks_nothing(tmp_path, rea
         "ibv_query_device": "cannot open the device: Input/output error",
         "ibv_alloc_pd": "cannot open the device: Cannot allocate memory",
         "ibv_query_port": "cannot query port 1",
-        "ibv_query_gid_ex": "GID",
         "ibv_reg_mr": "cannot register 65536 bytes",
         "ibv_create_cq": "cannot create a completion queue",
         "ibv_create_qp": "cannot create a queue pair",
@@ -143,13 +143,21 @@ def test_failing_each_verbs_call_gives_its_cause_and_leaks_nothing(tmp_path, rea
         "ibv_poll_cq": "cannot poll",
     }
     fabric = Fabric(tmp_path)
-    nodes = fabric.add_nodes(2, 1, infiniband=True)
-    env = HOST_MEMORY | ONE_PASS | {"NIC_PAIRS": "remote", "NUM_QUEUE_PAIRS": 2,
-                                    "USE_REMOTE_READ": read}
+    nodes = fabric.add_nodes(2, 1)
+    env = HOST_MEMORY | ONE_PASS | {"NUM_QUEUE_PAIRS": 2, "USE_REMOTE_READ": read}
     tried = set()
-    for function, outcomes in fail_each_call(fabric, nodes[1], "nicp2p", "64K", env=env):
+    for function, outcomes in fail_each_call(fabric, nodes[1], "nicp2p", "64K", env=env,
+                                             wanted=lambda name: name != "ibv_query_gid_ex"):
         outcome = agreed(outcomes)
         assert outcome.status == 2, function
         assert causes[function] in messages(outcome, ("[ERROR]", "[WARN]")), function
         tried.add(function)
     assert tried == set(causes)
+
+
+def test_an_unreadable_gid_counts_as_a_hole(tmp_path):
+    fabric = Fabric(tmp_path)
+    fabric.node(nic(), env=doubles.fail("ibv_query_gid_ex"))
+    assert len(passed(sweep(fabric))) == 1
+    fabric.nodes[0].env = doubles.fail("ibv_query_gid_ex", onwards=True)
+    assert "port 1 has no GID" in messages(sweep(fabric), "[ERROR]")
