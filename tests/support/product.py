@@ -35,7 +35,7 @@ def environment(settings):
 class Process:
     """One running rank. With `with_json`, its OUTPUT_JSON file becomes `Outcome.json`."""
 
-    def __init__(self, args, env=None, with_json=False, launcher=(), cwd=None):
+    def __init__(self, args, env=None, with_json=False, launcher=(), cwd=None, program=EXECUTABLE):
         self._scratch = tempfile.TemporaryDirectory()
         self.dir = Path(self._scratch.name)
         settings = dict(env or {})
@@ -43,7 +43,7 @@ class Process:
             settings["OUTPUT_JSON"] = self.dir / "result.json"
         with open(self.dir / "out", "wb") as out, open(self.dir / "err", "wb") as err:
             self.popen = subprocess.Popen(
-                [str(word) for word in (*launcher, EXECUTABLE, *args)],
+                [str(word) for word in (*launcher, program, *args)],
                 env=environment(settings), cwd=cwd,
                 stdin=subprocess.DEVNULL, stdout=out, stderr=err)
 

@@ -131,12 +131,21 @@ void tb_job_abandon(struct tb_job *job, const struct tb_error *cause)
     finish(job, cause, told.message);
 }
 
-static void leave(struct tb_job *job)
+static void heed_interrupt(struct tb_job *job)
 {
     struct tb_error interrupt;
 
     if (stop_is_requested(job, &interrupt))
         tb_job_abandon(job, &interrupt);
+}
+
+void tb_job_end_for_leaver(struct tb_job *job, int rank)
+{
+    tb_job_end(job, "%s left before the job was done", tb_job_name(job, rank).text);
+}
+
+void tb_job_leave(struct tb_job *job)
+{
     job->leaving = true;
     if (!job->over)
         notify_peers(job, (struct tb_frame){.kind = TB_FRAME_LEAVE, (uint32_t)job->num_steps});
@@ -145,7 +154,7 @@ static void leave(struct tb_job *job)
 void tb_job_release(struct tb_job *job)
 {
     if (job->ops != NULL) {
-        leave(job);
+        heed_interrupt(job);
         job->ops->close(job);
     }
     for (int rank = 0; rank < job->num_peers; rank++) {
@@ -205,13 +214,10 @@ static void judge_silence(struct tb_job *job, int64_t now_ns)
 void tb_job_tick(struct tb_job *job)
 {
     int64_t now_ns = tb_clock_now_ns();
-    struct tb_error interrupt;
 
-    if (stop_is_requested(job, &interrupt))
-        tb_job_abandon(job, &interrupt);
+    heed_interrupt(job);
     if (job->num_left > 0 && job->steps_at_leave != (uint32_t)job->num_steps)
-        tb_job_end(job, "%s left before the job was done",
-                   tb_job_name(job, job->first_to_leave).text);
+        tb_job_end_for_leaver(job, job->first_to_leave);
     if (now_ns < job->next_tick_ns)
         return;
     job->next_tick_ns = now_ns + job->tick_ms * TB_NS_PER_MS / 2;

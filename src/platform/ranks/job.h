@@ -109,6 +109,12 @@ tb_status tb_job_out_of_step(struct tb_job *job, const char *who, struct tb_erro
 /** Ends the job for a cause of this rank's own. */
 void tb_job_abandon(struct tb_job *job, const struct tb_error *cause);
 
+/** Ends the job because @p rank has left while others take a step. */
+void tb_job_end_for_leaver(struct tb_job *job, int rank);
+
+/** Tells the peers that this rank takes no more steps and sends no more notices. */
+void tb_job_leave(struct tb_job *job);
+
 /** Reads notices, sends signs of life and judges silence, when these are due. */
 void tb_job_tick(struct tb_job *job);
 

@@ -14,10 +14,12 @@
 
 /*
  * The first rank to exit without MPI_Finalize makes the launcher kill the rest. So after a failure
- * rank 0 stays until its verdict is out, and the others until rank 0 has reported.
+ * rank 0 stays until its verdict is out, and the others until rank 0 has reported. Longest stays a
+ * rank whose caller knows of no failure, lest its exit status become the job's.
  */
-#define RANK_0_LINGER_NS (200 * TB_NS_PER_MS)
-#define OTHERS_LINGER_NS (2 * TB_NS_PER_SEC)
+#define RANK_0_LINGER_NS  (200 * TB_NS_PER_MS)
+#define OTHERS_LINGER_NS  (2 * TB_NS_PER_SEC)
+#define UNAWARE_LINGER_NS (3 * TB_NS_PER_SEC)
 
 /* Everything that MPI reads or writes. Static: a collective that failed can never be withdrawn. */
 static struct {
@@ -55,6 +57,19 @@ static tb_status complete(struct tb_job *job, tb_status started, struct tb_error
     }
 }
 
+static tb_status explain_disagreement(struct tb_job *job, enum tb_frame_kind kind,
+                                      struct tb_error *err)
+{
+    if ((mpi.agreed[1] & UINT32_C(1) << TB_FRAME_LEAVE) == 0)
+        return tb_job_out_of_step(job, "some rank", err);
+    /* Only the rank that is leaving knows which it is; the others wait to be told. */
+    if (kind == TB_FRAME_LEAVE)
+        tb_job_end_for_leaver(job, job->rank);
+    while (tb_job_wait(job, err) == TB_OK)
+        usleep(MAX_SLEEP_USEC);
+    return err->status;
+}
+
 /* Every step starts with this one collective, since MPI would hang on two that differ. */
 static tb_status agree(struct tb_job *job, enum tb_frame_kind kind, uint32_t *flags,
                        struct tb_error *err)
@@ -62,10 +77,8 @@ static tb_status agree(struct tb_job *job, enum tb_frame_kind kind, uint32_t *fl
     mpi.agreed[0] = *flags;
     mpi.agreed[1] = UINT32_C(1) << kind;
     TB_TRY(complete(job, mpi.ops->start_or(mpi.agreed, TB_COUNT(mpi.agreed), err), err));
-    if (mpi.agreed[1] != UINT32_C(1) << kind)
-        return tb_job_out_of_step(job, "some rank", err);
     *flags = mpi.agreed[0];
-    return TB_OK;
+    return mpi.agreed[1] == UINT32_C(1) << kind ? TB_OK : explain_disagreement(job, kind, err);
 }
 
 static tb_status mpi_barrier(struct tb_job *job, uint32_t *flags, struct tb_error *err)
@@ -215,6 +228,9 @@ static tb_status finalize(struct tb_job *job, struct tb_error *err)
     int num_watched = job->num_peers - tb_job_first_peer(job);
 
     /* Here a rank that never comes can still be named, which in MPI_Finalize it cannot. */
+    TB_TRY(agree(job, TB_FRAME_LEAVE, &(uint32_t){0}, err));
+    /* Notices keep their order, so after these last ones none is left unread. */
+    tb_job_leave(job);
     for (mpi_poll(job); job->num_left < num_watched; mpi_poll(job)) {
         TB_TRY(tb_job_wait(job, err));
         usleep(MAX_SLEEP_USEC);
@@ -224,24 +240,22 @@ static tb_status finalize(struct tb_job *job, struct tb_error *err)
     return TB_OK;
 }
 
-static void linger(struct tb_job *job)
+static void mpi_close(struct tb_job *job)
 {
-    int64_t end_ns = tb_clock_now_ns() + (job->rank == 0 ? RANK_0_LINGER_NS : OTHERS_LINGER_NS);
+    int64_t linger_ns = job->rank == 0 ? RANK_0_LINGER_NS : OTHERS_LINGER_NS, end_ns;
+    struct tb_error err;
 
-    while (tb_clock_now_ns() < end_ns) {
+    if (!job->over) {
+        if (finalize(job, &err) == TB_OK)
+            return;
+        tb_log(job->hooks, LOG_LEVEL_WARN, "The ranks did not part in order: %s", err.message);
+        linger_ns = UNAWARE_LINGER_NS;
+    }
+    /* Once MPI_Finalize has begun, no other call is allowed. */
+    for (end_ns = tb_clock_now_ns() + linger_ns; !job->leaving && tb_clock_now_ns() < end_ns;) {
         mpi_poll(job);
         usleep(MAX_SLEEP_USEC);
     }
-}
-
-static void mpi_close(struct tb_job *job)
-{
-    struct tb_error err;
-
-    if (!job->over && finalize(job, &err) != TB_OK)
-        tb_log(job->hooks, LOG_LEVEL_WARN, "The ranks did not part in order: %s", err.message);
-    if (job->over)
-        linger(job);
 }
 
 static const struct tb_transport_ops mpi_transport_ops = {

@@ -204,6 +204,7 @@ static void star_close(struct tb_job *job)
     struct star *star = job->transport;
     int64_t deadline_ns = tb_clock_now_ns() + LINGER_NS;
 
+    tb_job_leave(job);
     /* Closing with input unread would reset the connection, and could lose the last words. */
     star_poll(job);
     while (!all_is_sent(job) && tb_clock_now_ns() < deadline_ns)

@@ -1,0 +1,181 @@
+"""LaunchTransferBench.sh, against a real sshd on loopback."""
+
+import getpass
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import product
+from support.ranks import DRIVER, descendants, name, ranks_below, state_of, wait_for
+
+HOSTS = "127.0.0.1,localhost,127.0.0.1"
+AWKWARD = ["a b", "", "it's", '"q"', "$(touch made)", "`touch made`", "*", "a;b|c&", "\\", "x\ny",
+           "--", "-n", "~", "!!", "é"]
+RECORDER = r"""#!/bin/bash
+printf '%s\0' "$@" >"args.$TB_RANK"
+env -0 >"env.$TB_RANK"
+echo "from rank $TB_RANK"
+"""
+
+
+@pytest.fixture(scope="module")
+def sshd(tmp_path_factory):
+    """The server, whose `tools` directory has an ssh that knows it, and no host but loopback."""
+    home, port = tmp_path_factory.mktemp("ssh"), product.free_port()
+    for key in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key], check=True)
+    (home / "known").write_text("here " + (home / "host.pub").read_text())
+    (home / "server").write_text(f"""ListenAddress 127.0.0.1:{port}
+        HostKey {home}/host
+        AuthorizedKeysFile {home}/user.pub
+        PasswordAuthentication no
+        KexAlgorithms curve25519-sha256
+        StrictModes no
+        PidFile none""")
+    (home / "client").write_text(f"""Host stranger
+        HostKeyAlias unknown
+        Host *
+        HostName 127.0.0.1
+        Port {port}
+        HostKeyAlias here
+        IdentityFile {home}/user
+        UserKnownHostsFile {home}/known""")
+    (home / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {home}/client "$@"\n')
+    (home / "ssh").chmod(0o755)
+    if os.geteuid() == 0:
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+    with subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", home / "server", "-E", home / "log"]) as server:
+        try:
+            wait_for(lambda: (home / "log").exists() and "listening" in (home / "log").read_text())
+            server.tools = home
+            yield server
+        finally:
+            server.terminate()
+
+
+class Launcher:
+    """The script in a directory of its own, with the driver as its TransferBench."""
+
+    def __init__(self, sshd, directory):
+        self.sshd, self.dir, self.process = sshd, directory, None
+        directory.mkdir()
+        self.script = shutil.copy(product.SOURCE_DIR / "LaunchTransferBench.sh", directory)
+        self.program = directory / "TransferBench"
+        self.program.symlink_to(DRIVER)
+
+    def use(self, text):
+        self.program.unlink()
+        self.program.write_text(text)
+        self.program.chmod(0o755)
+
+    def start(self, *words, hosts=HOSTS):
+        self.process = product.Process(
+            (hosts, f"TB_MASTER_PORT={product.free_port()}", *words), cwd=self.dir,
+            env={"PATH": f"{self.sshd.tools}:{os.environ['PATH']}"}, program=self.script,
+            launcher=("setsid", "env", "--default-signal=INT"))
+        return self.process
+
+    def ranks(self):
+        return ranks_below(self.sshd.pid, DRIVER)
+
+    def start_busy_job(self):
+        self.start("--", "report", "busy=100")
+        wait_for(lambda: "rank 0 of 3" in self.process.text())
+        pids = self.ranks()
+        assert sorted(pids) == [0, 1, 2]
+        return pids
+
+
+@pytest.fixture
+def launcher(sshd, tmp_path):
+    made = Launcher(sshd, tmp_path / "it's a $directory")
+    yield made
+    left = made.ranks()
+    if made.process:
+        made.process.kill()
+    assert not left
+
+
+@pytest.mark.parametrize("status", (0, 2))
+def test_it_shows_rank_0_and_keeps_the_status_of_a_sweep(launcher, status):
+    outcome = launcher.start("--", "exchange=9", "report", f"status={status}").finish()
+    assert (outcome.status, outcome.err) == (status, "")
+    assert re.match(r"Hosts +: 127.0.0.1 localhost 127.0.0.1\nRanks +: 3\nEnvVars +: TB_MASTER_PORT"
+                    r"=\d+\nArgs +: exchange=9 report", outcome.out)
+    assert re.findall(r"rank (\d) of 3: steps", outcome.out) == ["0"]
+
+
+def test_it_runs_the_product(launcher):
+    launcher.use(f'#!/bin/sh\nexec {shlex.quote(str(product.EXECUTABLE))} "$@"\n')
+    outcome = launcher.start("--", "cmdline", "1M", "1 1 (R2C0->R2C0->R2C0)").finish()
+    assert outcome.status == 0 and re.search(r"Executor: Rank 0*2 CPU", outcome.out)
+
+
+def test_arguments_and_values_stay_text(launcher):
+    launcher.use(RECORDER)
+    values = {f"V{index}": word for index, word in enumerate(AWKWARD)}
+    outcome = launcher.start(*(f"{key}={word}" for key, word in values.items()), "--", *AWKWARD,
+                             hosts=f"{getpass.getuser()}@127.0.0.1, localhost").finish()
+    assert outcome.status == 0 and outcome.lines("from") == ["from rank 0"]
+    seen = []
+    for rank in range(2):
+        assert (launcher.dir / f"args.{rank}").read_text().split("\0")[:-1] == AWKWARD
+        entries = (launcher.dir / f"env.{rank}").read_text().split("\0")[:-1]
+        seen.append(dict(entry.split("=", 1) for entry in entries))
+        expected = values | {"TB_NUM_RANKS": "2", "TB_RANK": str(rank), "TB_SINGLE_LOG": "1"}
+        assert expected.items() <= seen[rank].items()
+    assert [env.get("TB_MASTER_ADDR") for env in seen] == [None, "127.0.0.1"]
+    assert not (launcher.dir / "made").exists()
+
+
+@pytest.mark.parametrize("send, number", ((os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)))
+def test_an_interrupt_ends_every_rank_even_a_stopped_one(launcher, send, number):
+    pids = launcher.start_busy_job()
+    os.kill(pids[2], signal.SIGSTOP)
+    send(launcher.process.popen.pid, number)
+    assert launcher.process.finish(20).status == 130
+    assert not any(map(state_of, pids.values()))
+
+
+def test_the_token_is_on_no_command_line_and_ranks_do_not_outlive_a_killed_script(launcher):
+    pids = launcher.start_busy_job()
+    tokens = {re.search(rb"TB_JOB_TOKEN=(\w{32})\0", Path(f"/proc/{pid}/environ").read_bytes())[1]
+              for pid in pids.values()}
+    assert len(tokens) == 1
+    ours = descendants(launcher.sshd.pid) + descendants(launcher.process.popen.pid)
+    shown = subprocess.run(["ps", "-ww", "-o", "args", "-p", ",".join(map(str, ours))],
+                           capture_output=True).stdout
+    assert b"bash -s" in shown and tokens.pop() not in shown + launcher.process.text().encode()
+    launcher.process.kill()
+    wait_for(lambda: not any(map(state_of, pids.values())))
+
+
+def test_a_killed_worker_is_named(launcher):
+    outcome = launcher.start("--", f"raise={signal.SIGKILL:d}@1", "busy=100").finish(30)
+    assert outcome.status == 1 and f"{name(1)} is lost" in outcome.out
+    assert "[ERROR] Rank 1 (localhost) was ended by signal 9" in outcome.err
+
+
+def test_a_host_that_ssh_refuses_ends_the_ranks_that_wait_for_it(launcher):
+    outcome = launcher.start("--", "busy=100", hosts="127.0.0.1,localhost,stranger").finish(30)
+    assert outcome.status == 1
+    assert "[ERROR] Rank 2 (stranger) could not be reached over ssh" in outcome.err
+    assert "Host key verification failed" in outcome.err
+
+
+@pytest.mark.parametrize("hosts, words, complaint", [
+    ("localhost", (), "two or more hosts"),
+    ("localhost,,localhost", (), "not a host name"),
+    ("localhost,-oPort=1", (), "not a host name"),
+    (HOSTS, ("nicp2p",), "go after --"),
+    (HOSTS, ("TB_RANK=1",), "TB_RANK comes from the list"),
+])
+def test_bad_usage(launcher, hosts, words, complaint):
+    outcome = launcher.start(*words, hosts=hosts).finish()
+    assert outcome.status == 1 and complaint in outcome.err and "Usage:" in outcome.err

@@ -1,0 +1,263 @@
+"""Rank 0's port: who gets in, and that nobody else can stall or spoil a run."""
+
+import random
+import resource
+import shutil
+import signal
+import socket
+import struct
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from support import product
+from support.ranks import DRIVER, MPI_SETTINGS, name, wait_for
+
+HELLO, WELCOME, END, BARRIER = 0, 1, 3, 5
+WORK = ("exchange=5", "report")
+
+
+def frame(kind, body=b"", size=None):
+    return b"TBr" + struct.pack("!BII", kind, 0, len(body) if size is None else size) + body
+
+
+def read_frame(connection):
+    kind, _, size = struct.unpack("!3xBII", connection.recv(12, socket.MSG_WAITALL))
+    return kind, connection.recv(size, socket.MSG_WAITALL) if size else b""
+
+
+class Meeting(ExitStack):
+    """Starts the ranks of one job one by one."""
+
+    def __init__(self, num_ranks, **env):
+        super().__init__()
+        self.env = product.socket_settings(num_ranks) | env
+        self.address = ("127.0.0.1", self.env["TB_MASTER_PORT"])
+
+    def start(self, rank, actions=WORK, launcher=(), **env):
+        process = product.Process(actions, self.env | {"TB_RANK": rank} | env, launcher=launcher,
+                                  program=DRIVER)
+        self.callback(process.kill)
+        return process
+
+    def host(self, **options):
+        process = self.start(0, **options)
+        wait_for(lambda: "TB_MASTER_PORT" in process.text())
+        return process
+
+    def connect(self):
+        return self.enter_context(socket.create_connection(self.address, timeout=20))
+
+    def hello_of(self, rank):
+        """What a real rank says, heard on a port of our own."""
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            server.settimeout(20)
+            process = self.start(rank, TB_MASTER_PORT=server.getsockname()[1])
+            with server.accept()[0] as connection:
+                body = read_frame(connection)[1]
+            process.kill()
+        return body
+
+    def join_as(self, rank):
+        connection = self.connect()
+        connection.sendall(frame(HELLO, self.hello_of(rank)))
+        assert read_frame(connection)[0] == WELCOME
+        return connection
+
+
+def assert_all_succeed(*ranks):
+    for outcome in product.finish_ranks(ranks):
+        assert outcome.status == 0 and "steps 1," in outcome.out, outcome.out
+
+
+def test_ranks_may_start_before_rank_0():
+    with Meeting(2, TB_MASTER_ADDR="localhost", TB_SEND_USLEEP=1000) as meeting:
+        early = meeting.start(1)
+        wait_for(lambda: "is joining" in early.text())
+        assert_all_succeed(meeting.start(0), early)
+
+
+@pytest.mark.parametrize("launcher", ((), ("prlimit", "--nofile=32:32")))
+def test_strangers_neither_stall_nor_spoil_a_run(launcher):
+    noise = random.Random(1)
+    with Meeting(3) as meeting:
+        host = meeting.host(launcher=launcher)
+        for _ in range(200):
+            meeting.connect()
+        for words in (b"T", frame(HELLO, b"slow", size=300), b"GET / HTTP/1.1\r\n\r\n",
+                      frame(HELLO, size=2**32 - 1), frame(BARRIER, size=2**31 - 1), frame(HELLO),
+                      frame(END, b"go home"), noise.randbytes(5000),
+                      frame(HELLO, noise.randbytes(392))):
+            meeting.connect().sendall(words)
+        meeting.connect().close()
+        assert_all_succeed(host, meeting.start(1), meeting.start(2))
+
+
+@pytest.mark.parametrize("env, reason", [
+    ({"TB_JOB_TOKEN": "secreT"}, "its TB_JOB_TOKEN is not rank 0's"),
+    ({"TB_JOB_TOKEN": "secret2"}, "its TB_JOB_TOKEN is not rank 0's"),
+    ({"TB_JOB_TOKEN": ""}, "its TB_JOB_TOKEN is not rank 0's"),
+    ({"TB_NUM_RANKS": 3}, "a job of 3 ranks, and rank 0 to one of 2"),
+])
+def test_a_rank_of_another_job_is_told_why_it_is_refused(env, reason):
+    with Meeting(2, TB_JOB_TOKEN="secret") as meeting:
+        host = meeting.host()
+        stranger = meeting.start(1, **env).finish()
+        assert stranger.status == 1 and "refused rank 1" in stranger.out and reason in stranger.out
+        assert_all_succeed(host, meeting.start(1))
+        assert reason in host.text() and "secret" not in host.text() + stranger.out
+
+
+@pytest.mark.parametrize("alter, reason", [
+    (lambda hello: hello[3::-1] + hello[4:], b"its byte order is not rank 0's"),
+    (lambda hello: hello[:4] + b"9\x1b".ljust(60, b"\0"), b"it is release 9?, and rank 0 is "),
+])
+def test_another_release_or_byte_order_is_refused(alter, reason):
+    with Meeting(2) as meeting:
+        host = meeting.host()
+        connection = meeting.connect()
+        connection.sendall(frame(HELLO, alter(meeting.hello_of(1))))
+        kind, body = read_frame(connection)
+        assert kind == END and body.startswith(reason)
+        assert_all_succeed(host, meeting.start(1))
+
+
+def test_the_second_of_two_ranks_with_one_number_is_refused():
+    with Meeting(3) as meeting:
+        host = meeting.host()
+        twins = [meeting.start(1), meeting.start(1)]
+        refused = wait_for(lambda: [twin for twin in twins if twin.popen.poll() == 1])[0]
+        assert f"{name(1)} has already joined" in refused.text()
+        twins.remove(refused)
+        assert_all_succeed(host, *twins, meeting.start(2))
+
+
+def test_a_second_rank_0_says_that_the_port_is_taken():
+    with Meeting(2) as meeting:
+        host = meeting.host()
+        second = meeting.start(0).finish()
+        assert second.status == 1 and "only one process is rank 0" in second.out
+        assert_all_succeed(host, meeting.start(1))
+
+
+def test_the_port_closes_once_all_have_joined():
+    with Meeting(2) as meeting:
+        host = meeting.host(actions=("report", "busy=50"))
+        meeting.start(1, actions=("busy=50",))
+        wait_for(lambda: "steps" in host.text())
+        with pytest.raises(ConnectionRefusedError):
+            meeting.connect()
+
+
+def test_every_rank_is_told_who_did_not_come():
+    with Meeting(8, TB_TIMEOUT_SEC=2) as meeting:
+        for outcome in product.finish_ranks([meeting.start(rank) for rank in (2, 6, 0)]):
+            assert outcome.status == 1
+            assert "ranks 1, 3-5, 7 of 8 did not join within 2 s" in outcome.out
+
+
+def test_a_rank_gives_up_on_a_rank_0_that_is_absent_or_mute():
+    with Meeting(2, TB_TIMEOUT_SEC=0.3) as meeting:
+        absent = meeting.start(1).finish()
+        with socket.create_server(meeting.address):
+            mute = meeting.start(1).finish()
+    assert absent.status == mute.status == 1
+    assert "within 0.3 s (TB_TIMEOUT_SEC): Connection refused" in absent.out
+    assert "within 0.3 s (TB_TIMEOUT_SEC): it does not answer" in mute.out
+
+
+@pytest.mark.parametrize("words, cause", [
+    (None, "its connection closed"),
+    (frame(BARRIER, size=2**31), "it sent a malformed message"),
+    (frame(BARRIER) * 2, "it took two steps at once"),
+])
+def test_a_rank_that_fails_while_others_join_is_named(words, cause):
+    with Meeting(3) as meeting:
+        host = meeting.host()
+        connection = meeting.join_as(1)
+        if words is None:
+            connection.close()
+        else:
+            connection.sendall(words)
+        assert f"{name(1)} is lost: {cause}" in host.finish(timeout=10).out
+
+
+def test_a_claimed_length_takes_no_memory():
+    with Meeting(2, TB_TIMEOUT_SEC=4) as meeting:
+        sizes = Path(f"/proc/{meeting.host().popen.pid}/statm")
+        connection = meeting.join_as(1)
+        pages_before = int(sizes.read_text().split()[0])
+        connection.sendall(frame(BARRIER, b"x" * 100000, size=2**31 - 1))
+        read_frame(connection)  # a sign of life, by when rank 0 has read ours
+        grown_pages = int(sizes.read_text().split()[0]) - pages_before
+        assert grown_pages * resource.getpagesize() < 2**28
+
+
+@pytest.mark.parametrize("rank", (0, 1))
+def test_an_interrupt_ends_the_wait(rank):
+    with Meeting(2) as meeting:
+        process = meeting.start(rank)
+        wait_for(process.text)
+        process.popen.send_signal(signal.SIGINT)
+        assert "interrupted: interrupted" in process.finish(timeout=10).out
+
+
+def test_1024_ranks_fit_under_the_usual_limit_on_open_files():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with Meeting(1024) as meeting:
+        host = meeting.host(actions=("report",), launcher=("prlimit", "--nofile=1024:"))
+        hello = meeting.hello_of(1)
+        ranks = []
+        for rank in range(1, 1024):
+            ranks.append(meeting.connect())
+            ranks[-1].sendall(frame(HELLO, hello[:64] + struct.pack("i", rank) + hello[68:])
+                              + frame(BARRIER))
+        outcome = host.finish()
+    assert outcome.status == 0 and "rank 0 of 1024" in outcome.out
+
+
+def test_a_limit_that_cannot_be_raised_is_named_at_once():
+    with Meeting(1024) as meeting:
+        outcome = meeting.start(0, launcher=("prlimit", "--nofile=1024:1024")).finish(timeout=10)
+    assert "needs 1040 open files for 1024 ranks, and may have 1024" in outcome.out
+
+
+def test_rank_0_advertises_the_interface_that_it_is_given():
+    with Meeting(2, TB_MASTER_ADDR="") as meeting:
+        unknown = meeting.start(0, TB_MASTER_IFACE="nowhere0").finish()
+        assert "TB_MASTER_IFACE=nowhere0 is no interface" in unknown.out
+        assert "TB_MASTER_ADDR=127.0.0.1 " in meeting.host(TB_MASTER_IFACE="lo").text()
+
+
+def start_tasks(program, variables_of):
+    return product.finish_ranks([product.Process(WORK, MPI_SETTINGS | variables_of(rank),
+                                                 program=program) for rank in range(2)])
+
+
+def slurm(port, rank_variables=()):
+    return lambda rank: {"SLURM_PROCID": rank, "SLURM_STEP_NUM_TASKS": 2, "SLURM_JOB_ID": 7,
+                         "SLURM_STEP_NODELIST": "127.0.0.[1-2]", "TB_MASTER_PORT": port,
+                         **dict.fromkeys(rank_variables, rank)}
+
+
+def torchrun(port):
+    return lambda rank: {"RANK": rank, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1",
+                         "MASTER_PORT": port - 1}
+
+
+@pytest.mark.parametrize("launcher, variables", (("srun", slurm), ("torchrun", torchrun)))
+def test_other_launchers_meet_over_sockets_and_say_so(launcher, variables):
+    port = product.free_port()
+    first, second = start_tasks(DRIVER, variables(port))
+    assert (first.status, second.status) == (0, 0) and "rank 1 of 2" in second.out
+    assert f"{launcher} started are meeting over sockets, not MPI, at 127.0.0.1:{port}" in first.out
+
+
+def test_without_its_module_srun_falls_back_aloud_and_mpirun_fails(tmp_path):
+    bare = shutil.copy(DRIVER, tmp_path)
+    first, second = start_tasks(bare, slurm(product.free_port(), ["PMIX_RANK"]))
+    assert (first.status, second.status) == (0, 0) and "rank 1 of 2" in second.out
+    assert "[WARN] Not using MPI: transferbench-openmpi.so was not built" in first.out
+    for outcome in start_tasks(bare, lambda rank: {"PMI_RANK": rank, "PMI_SIZE": 2}):
+        assert outcome.status == 1 and "transferbench-mpich.so was not built" in outcome.out

@@ -1,0 +1,112 @@
+"""Runs jobs of several ranks, of the product or of the driver in tests/ranks, on loopback."""
+
+import os
+import re
+import signal
+import socket
+import time
+from pathlib import Path
+
+from support import product
+
+DRIVER = product.BUILD_DIR / "ranks_driver"
+HOST = socket.gethostname().split(".")[0]
+MPIS = ("openmpi", "mpich")
+
+MPI_SETTINGS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
+    "OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_odls_base_sigkill_timeout": 0, "UCX_TLS": "self,sm",
+}
+
+
+def mpirun(mpi, num_ranks):
+    options = {"openmpi": ("--oversubscribe", "--bind-to", "none"),
+               "mpich": ("-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1")}
+    return (f"mpirun.{mpi}", *options[mpi], "-n", num_ranks)
+
+
+def name(rank):
+    return f"rank {rank} ({HOST})"
+
+
+def wait_for(condition, timeout=20):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def state_of(pid):
+    """The letter that ps shows, or None once the process has ended."""
+    try:
+        letter = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if letter in "ZX" else letter
+
+
+def descendants(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        try:
+            children = [int(child) for child in listing.read_text().split()]
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+        for child in children:
+            found += [child, *descendants(child)]
+    return found
+
+
+def ranks_below(pid, program):
+    """{rank: process id} for the processes of `program` that `pid` started."""
+    found = {}
+    for child in descendants(pid):
+        try:
+            if Path(f"/proc/{child}/exe").resolve() == program.resolve():
+                variables = Path(f"/proc/{child}/environ").read_bytes()
+                rank = re.search(rb"(?:^|\0)(?:TB|PMI|OMPI_COMM_WORLD)_RANK=(\d+)", variables)
+                found |= {int(rank[1]): child} if rank else {}
+        except OSError:
+            continue
+    return found
+
+
+class Job:
+    """Ranks over "socket" or under one of MPIS. Leaving the `with` block ends what is left."""
+
+    def __init__(self, comm, num_ranks, *args, env=None, program=DRIVER):
+        self.comm, self.program = comm, program
+        if comm == "socket":
+            common = product.socket_settings(num_ranks) | (env or {})
+            self.processes = [product.Process(args, common | {"TB_RANK": rank}, program=program)
+                              for rank in range(num_ranks)]
+        else:
+            self.processes = [product.Process(args, MPI_SETTINGS | (env or {}), program=program,
+                                              launcher=mpirun(comm, num_ranks))]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            if process.popen.poll() is None:
+                for pid in descendants(process.popen.pid):
+                    if state_of(pid):
+                        os.kill(pid, signal.SIGKILL)
+            process.kill()
+
+    def pid(self, rank):
+        if self.comm == "socket":
+            return self.processes[rank].popen.pid
+        launcher = self.processes[0].popen.pid
+        return wait_for(lambda: ranks_below(launcher, self.program).get(rank))
+
+    def text(self):
+        return "".join(process.text() + process.text("err") for process in self.processes)
+
+    def finish(self, without=None, timeout=60):
+        """The exit statuses: mpirun's, or that of each rank but `without`."""
+        return {process.popen.wait(timeout) for rank, process in enumerate(self.processes)
+                if self.comm != "socket" or rank != without}
