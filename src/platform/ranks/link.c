@@ -1,8 +1,10 @@
 #include "platform/ranks/link.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -63,6 +65,15 @@ void tb_link_flush(struct tb_link *link)
         if (link->send_sleep_usec > 0)
             usleep((useconds_t)link->send_sleep_usec);
     }
+}
+
+bool tb_link_has_delivered(const struct tb_link *link)
+{
+    int unacknowledged = 0;
+
+    if (link->is_open)
+        ioctl(link->fd, SIOCOUTQ, &unacknowledged);
+    return link->num_queued == 0 && unacknowledged == 0;
 }
 
 static void drop_taken_input(struct tb_link *link)

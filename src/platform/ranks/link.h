@@ -31,6 +31,9 @@ void tb_link_send(struct tb_link *link, struct tb_frame frame);
  */
 void tb_link_flush(struct tb_link *link);
 
+/** Whether the peer's host has acknowledged all that was queued, or the link is closed. */
+bool tb_link_has_delivered(const struct tb_link *link);
+
 /**
  * Reads what has come, which ends the life of the frames taken before.
  *

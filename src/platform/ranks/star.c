@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* How long last words may take to get out. */
+/* How long the news of a failure may take to get out. */
 #define LINGER_NS TB_NS_PER_SEC
 
 struct spoke {
@@ -104,6 +104,8 @@ static void serve(struct tb_job *job, int wait_ms)
         int rank = (int)star->events[i].data.u32;
         struct tb_link *link = &star->spokes[rank].link;
 
+        if (!link->is_open) /* a forked child may keep a closed socket in the set */
+            continue;
         tb_link_flush(link);
         note_backlog(star, rank);
         if (star->events[i].events == EPOLLOUT)
@@ -199,18 +201,22 @@ static tb_status star_outward(struct tb_job *job, enum tb_frame_kind kind, struc
     return job->rank == 0 ? distribute(job, kind, 0, err) : collect(job, kind, &(uint32_t){0}, err);
 }
 
+/* Input to a closed socket resets the connection, and what was still on its way is lost. */
+static void close_when_delivered(struct tb_job *job, struct tb_link *link, int64_t deadline_ns)
+{
+    while (!tb_link_has_delivered(link) && tb_clock_now_ns() < deadline_ns)
+        serve(job, 1);
+    tb_link_close(link);
+}
+
 static void star_close(struct tb_job *job)
 {
     struct star *star = job->transport;
-    int64_t deadline_ns = tb_clock_now_ns() + LINGER_NS;
+    int64_t deadline_ns = tb_clock_now_ns() + (job->over ? LINGER_NS : job->timeout_ns);
 
     tb_job_leave(job);
-    /* Closing with input unread would reset the connection, and could lose the last words. */
-    star_poll(job);
-    while (!all_is_sent(job) && tb_clock_now_ns() < deadline_ns)
-        serve(job, job->tick_ms);
     for (int rank = 0; rank < job->num_peers; rank++)
-        tb_link_close(&star->spokes[rank].link);
+        close_when_delivered(job, &star->spokes[rank].link, deadline_ns);
     if (star->epoll_fd >= 0)
         close(star->epoll_fd);
     free(star->spokes);
