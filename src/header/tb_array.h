@@ -45,7 +45,8 @@ struct tb_bytes {
 static inline void tb_bytes_release(struct tb_bytes *bytes)
 {
     free(bytes->data);
-    memset(bytes, 0, sizeof *bytes);
+    bytes->data = NULL;
+    bytes->size = bytes->capacity = 0;
 }
 
 /** Frees an array of byte strings, and the strings in it. */

@@ -29,7 +29,8 @@ def sshd(tmp_path_factory):
     """The server, whose `tools` directory has an ssh that knows it, and no host but loopback."""
     home, port = tmp_path_factory.mktemp("ssh"), product.free_port()
     for key in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key], check=True)
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key],
+                       check=True)
     (home / "known").write_text("here " + (home / "host.pub").read_text())
     (home / "server").write_text(f"""ListenAddress 127.0.0.1:{port}
         HostKey {home}/host
@@ -50,7 +51,8 @@ def sshd(tmp_path_factory):
     (home / "ssh").chmod(0o755)
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
-    with subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", home / "server", "-E", home / "log"]) as server:
+    command = ["/usr/sbin/sshd", "-D", "-f", home / "server", "-E", home / "log"]
+    with subprocess.Popen(command) as server:
         try:
             wait_for(lambda: (home / "log").exists() and "listening" in (home / "log").read_text())
             server.tools = home

@@ -12,6 +12,9 @@ static MPI_Request collective;
 static MPI_Request notice_request;
 static unsigned char notice_bytes[TB_MPI_NOTICE_BYTES];
 
+/* That checker knows no end to a request but MPI_Wait in the function that made it. */
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker) */
+
 static tb_status check(int code, const char *call, struct tb_error *err)
 {
     char text[MPI_MAX_ERROR_STRING] = "";
@@ -116,6 +119,8 @@ static tb_status receive_notice(int *rank, struct tb_reader *notice, struct tb_e
     *notice = (struct tb_reader){notice_bytes, (size_t)size};
     return TB_OK;
 }
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 TB_MODULE(tb_mpi_ops, TB_MPI_OPS_VERSION, .init = init, .finalize = finalize, .start_or = start_or,
           .start_broadcast = start_broadcast, .start_gather = start_gather,
