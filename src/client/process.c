@@ -65,7 +65,7 @@ void tb_process_wait_for_debugger(void)
 {
     char text[128];
 
-    snprintf(text, sizeof text, "Process %d is paused; in a debugger, set tb_paused to 0",
+    snprintf(text, sizeof text, "Process %d is paused; in a debugger: set *(int *)&tb_paused = 0",
              getpid());
     tb_paused = 1;
     tb_print_message("[INFO] ", text, true);

@@ -283,7 +283,10 @@ static tb_status go(struct program *program, struct tb_error *err)
     }
     program->preset_at_work = true;
     clock_gettime(CLOCK_MONOTONIC, &program->state.start);
-    return program->preset->run(session, program->own.values, err);
+    status = program->preset->run(session, program->own.values, err);
+    if (status == TB_ERR_RESOURCE && session->context != NULL)
+        tb_ranks_abandon(session->context, err);
+    return status;
 }
 
 static int exit_status_of(const struct program *program, tb_status status)

@@ -118,3 +118,8 @@ tb_status tb_ranks_keep_alive(struct tb_context *context, struct tb_error *err)
 {
     return tb_comm_keep_alive(context->comm, err);
 }
+
+void tb_ranks_abandon(struct tb_context *context, const struct tb_error *cause)
+{
+    tb_comm_abandon(context->comm, cause);
+}

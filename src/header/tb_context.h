@@ -60,6 +60,9 @@ tb_status tb_ranks_broadcast(struct tb_context *context, struct tb_bytes *bytes,
  */
 tb_status tb_ranks_keep_alive(struct tb_context *context, struct tb_error *err);
 
+/** Ends the job because this rank alone cannot go on; the others are told @p cause. */
+void tb_ranks_abandon(struct tb_context *context, const struct tb_error *cause);
+
 #ifdef __cplusplus
 }
 #endif

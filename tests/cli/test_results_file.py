@@ -1,0 +1,144 @@
+"""OUTPUT_JSON, and what is left of a run that is interrupted or cannot write."""
+
+import json
+import os
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import product, quick
+
+LONG_SWEEP = {"SWEEP_MAX_POW2": 24, "SAMPLING_FACTOR": 4096}
+
+
+def wait_for(process, words):
+    deadline = time.monotonic() + 30
+    while words not in process.text():
+        assert time.monotonic() < deadline, process.text()
+        time.sleep(0.01)
+
+
+def run_by_hand(settings, *args, **options):
+    return subprocess.run([product.EXECUTABLE, *(args or quick.COMMAND)], text=True, timeout=60,
+                          env=product.environment(quick.SETTINGS | settings),
+                          **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options)
+
+
+def test_the_file_holds_what_the_table_shows():
+    outcome = quick.run("cmdline", "64K", "1 1 (C0H0->C0->C0)", SHOW_ITERATIONS=1)
+    document = outcome.json
+    assert (document["schema"], document["status"], document["exitStatus"]) == (1, "ok", 0)
+    assert document["command"] == {"name": "cmdline", "numBytes": 65536,
+                                   "arguments": ["cmdline", "64K", "1 1 (C0H0->C0->C0)"]}
+    assert (document["errors"], document["topology"]["numRanks"]) == ([], 1)
+    [test] = document["tests"]
+    [transfer] = test["transfers"]
+    assert (transfer["text"], transfer["link"]) == ("R0C0R0H0->R0C0->R0C0", None)
+    assert transfer["srcs"][1] == {"memType": "H", "memIndex": 0, "memRank": 0}
+    assert test["executors"][0]["transferIdx"] == [0] and len(transfer["perIterMsec"]) == 2
+    assert transfer["avgDurationMsec"] == pytest.approx(sum(transfer["perIterMsec"]) / 2)
+    assert transfer["avgBandwidthGbPerSec"] == pytest.approx(0.065536 / transfer["avgDurationMsec"])
+    assert f"Transfer 0    │{transfer['avgBandwidthGbPerSec']:8.3f} GB/s" in outcome.out
+
+
+def keys_of(value):
+    if isinstance(value, dict):
+        return set(value).union(*map(keys_of, value.values()))
+    return set().union(*map(keys_of, value)) if isinstance(value, list) else set()
+
+
+def test_the_manual_names_every_key():
+    page = (product.SOURCE_DIR / "docs/output.md").read_text()
+    document = quick.run(NCCL_IB_TC=1).json | {"settings": None, "topology": None}
+    assert [key for key in keys_of(document) if f"`{key}`" not in page] == []
+
+
+def test_text_that_is_not_utf8_stays_text(tmp_path):
+    path = Path(os.fsdecode(os.fsencode(tmp_path) + b'/a"\xff\x1b[2J.cfg'))
+    path.write_text(f"## \x1b]0;title\x07\n{quick.TEST}")
+    outcome = quick.run(path, "4K")
+    assert outcome.lines("##") == ["## ?]0;title?"]
+    assert outcome.json["command"]["arguments"][0].endswith('/a"??[2J.cfg')
+
+
+@pytest.mark.parametrize("name", ["missing/result.json", "."])
+def test_an_unwritable_path_is_found_before_the_run(tmp_path, name):
+    outcome = run_by_hand({"OUTPUT_JSON": tmp_path / name})
+    assert outcome.returncode == 1
+    assert outcome.stdout.startswith(f"[ERROR] OUTPUT_JSON: cannot write {tmp_path / name}: ")
+    assert "Test 1:" not in outcome.stdout
+
+
+def test_a_link_and_its_files_mode_are_kept(tmp_path):
+    target, link = tmp_path / "target.json", tmp_path / "link.json"
+    target.touch(0o600)
+    link.symlink_to(target)
+    assert run_by_hand({"OUTPUT_JSON": link}).returncode == 0
+    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o600
+    assert json.loads(target.read_text())["status"] == "ok"
+    assert sorted(tmp_path.iterdir()) == [link, target]
+
+
+def test_a_pipe_is_written_in_place():
+    assert json.loads(run_by_hand({"OUTPUT_JSON": "/dev/stderr"}).stderr)["status"] == "ok"
+
+
+def test_a_full_disk_ends_the_run_and_spares_the_old_file(tmp_path):
+    path = tmp_path / "result.json"
+    path.write_text("old")
+    outcome = run_by_hand(
+        LONG_SWEEP | {"OUTPUT_JSON": path}, "cmdline", "0", quick.TEST,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000)))
+    assert outcome.returncode == 1 and "Test 2:" in outcome.stdout
+    assert outcome.stdout.endswith(f"[ERROR] cannot write {path}: File too large\n")
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_the_results_so_far(number):
+    process = product.Process(["cmdline", "0", quick.TEST], quick.SETTINGS | LONG_SWEEP, True)
+    try:
+        wait_for(process, "Test 2:")
+        assert not (process.dir / "result.json").exists()
+        process.popen.send_signal(number)
+        outcome = process.finish(10)
+    finally:
+        process.kill()
+    assert outcome.status == outcome.json["exitStatus"] == 128 + number
+    assert outcome.json["status"] == "interrupted" and outcome.lines("[ERROR] ")
+    finished = [test for test in outcome.json["tests"] if test["status"] == "ok"]
+    assert len(finished) == len(outcome.lines("Test ")) >= 2
+
+
+def test_a_signal_ends_a_pause():
+    process = product.Process(quick.COMMAND, {"TB_PAUSE": 1})
+    try:
+        wait_for(process, f"Process {process.popen.pid} is paused")
+        process.popen.terminate()
+        assert process.finish(10).status == 143
+    finally:
+        process.kill()
+
+
+def test_a_reader_that_leaves_ends_the_run(tmp_path):
+    path = tmp_path / "result.json"
+    with subprocess.Popen(["grep", "-q", "Test 2:"], stdin=subprocess.PIPE) as reader:
+        outcome = run_by_hand(LONG_SWEEP | {"OUTPUT_JSON": path}, "cmdline", "0", quick.TEST,
+                              stdout=reader.stdin)
+    assert outcome.returncode == 1
+    assert outcome.stderr == "[ERROR] cannot write to standard output: Broken pipe\n"
+    assert len(json.loads(path.read_text())["tests"]) >= 2
+
+
+def test_a_closed_or_full_standard_output_is_an_error(tmp_path):
+    path = tmp_path / "result.json"
+    with open("/dev/full", "w") as full:
+        for options, cause in [({"preexec_fn": lambda: os.close(1)}, "Bad file descriptor"),
+                               ({"stdout": full}, "No space left on device")]:
+            outcome = run_by_hand({"OUTPUT_JSON": path}, **options)
+            assert outcome.returncode == 1 and cause in outcome.stderr
+            assert cause in json.loads(path.read_text())["errors"][0]["message"]
