@@ -45,7 +45,7 @@ struct tb_preset {
     unsigned flags;
 
     /**
-     * Optional. Runs once the topology is known, before the settings are compared between ranks,
+     * Optional. Runs once the topology is known and the ranks agree, before the settings are
      * listed and saved: the place to refuse a machine, read a file, open a report, force a field of
      * `session->config`, or derive a default (see tb_option_is_set()). It makes no collective call;
      * if it fails on one rank, all stop.

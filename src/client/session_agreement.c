@@ -128,7 +128,7 @@ static tb_status find_disagreements(const struct tb_bytes *parts, int num_ranks,
     return status;
 }
 
-tb_status tb_session_compare_terms(struct tb_session *session, struct tb_error *err)
+static tb_status compare_terms(struct tb_session *session, struct tb_error *err)
 {
     char *terms = json_dumps(session->state->terms, JSON_COMPACT);
     struct tb_bytes faults = {0};
@@ -147,4 +147,12 @@ tb_status tb_session_compare_terms(struct tb_session *session, struct tb_error *
     tb_bytes_release(&faults);
     free(terms);
     return status;
+}
+
+tb_status tb_session_compare_terms(struct tb_session *session, struct tb_error *err)
+{
+    if (session->topology != NULL && session->topology->numRanks > 1)
+        TB_TRY(compare_terms(session, err));
+    json_object_clear(session->state->terms);
+    return TB_OK;
 }

@@ -21,7 +21,7 @@ struct tb_session_state {
     char last_error[TB_MESSAGE_BYTES];
 };
 
-/** Refuses the run, on every rank, unless all have the same `terms`. Every rank must call it. */
+/** Refuses the run, on every rank, unless all have the same `terms`; then empties them. */
 tb_status tb_session_compare_terms(struct tb_session *session, struct tb_error *err);
 
 /** Serves TB_DUMP_CFG_FILE and TB_DUMP_LINES for a test that is about to run. */

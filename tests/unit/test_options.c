@@ -51,7 +51,7 @@ UNIT_TEST(defaults_reach_groups_and_follow_the_machine)
     tb_options_to_terms(table, terms);
     assert_json(saved,
                 "{\"numGpuDevices\":3,\"sizeList\":[1024,8589934592],\"numSubExecs\":[304]}");
-    assert_json(terms, "{\"SIZE_LIST\":[1024,8589934592],\"NUM_SUB_EXECS\":[304]}");
+    assert_json(terms, "{\"SIZE_LIST\":[1024,8589934592],\"NUM_SUB_EXECS\":null}");
 }
 
 UNIT_TEST(more_than_was_detected_is_refused)

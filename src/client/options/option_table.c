@@ -159,9 +159,14 @@ void tb_options_to_json(struct tb_option_table table, const void *baseline, json
 void tb_options_to_terms(struct tb_option_table table, json_t *terms)
 {
     for (struct tb_option_walk walk = tb_options_walk(table); tb_options_next(&walk);) {
-        if (!(walk.option->flags & (TB_OPTION_PER_RANK | TB_OPTION_SECRET)))
-            json_object_set_new(terms, walk.option->env,
-                                walk.option->type->to_json(walk.option, walk.value));
+        const struct tb_option *option = walk.option;
+
+        if (option->flags & (TB_OPTION_PER_RANK | TB_OPTION_SECRET))
+            continue;
+        json_object_set_new(terms, option->env,
+                            option->detect != NULL && !tb_option_is_set(option->env)
+                                ? json_null()
+                                : option->type->to_json(option, walk.value));
     }
 }
 

@@ -1,0 +1,96 @@
+/* The exit status, and the end of the JSON file. */
+#include "program.h"
+
+#include "process.h"
+#include "topology_listing.h"
+#include "version.h"
+
+static int exit_status_of(const struct tb_program *program, tb_status status)
+{
+    if (tb_stop_signal != 0 && (status != TB_OK || program->session.exit_status != 0))
+        return 128 + tb_stop_signal;
+    if (program->session.exit_status != 0)
+        return program->session.exit_status;
+    if (status == TB_OK)
+        return TB_EXIT_OK;
+    if (!program->preset_at_work || status == TB_ERR_RANKS ||
+        (program->preset->flags & TB_PRESET_COMMAND))
+        return TB_EXIT_ERROR;
+    return TB_EXIT_PRESET;
+}
+
+static json_t *settings_to_json(struct tb_program *program)
+{
+    json_t *settings = json_object(), *own = json_object();
+
+    tb_options_to_json((struct tb_option_table){tb_common_options, &program->state.listed}, NULL,
+                       settings);
+    tb_options_to_json(program->own, NULL, own);
+    json_object_set_new(settings, "preset", own);
+    return settings;
+}
+
+static json_t *command_to_json(const struct tb_program *program)
+{
+    const struct tb_session *session = &program->session;
+    bool has_size = !(program->preset->flags & TB_PRESET_OWN_ARGUMENTS);
+    json_t *arguments = json_array();
+
+    for (int i = 0; i < session->argc; i++)
+        json_array_append_new(arguments, tb_json_text(session->argv[i]));
+    return json_pack("{ss so so}", "name", program->preset->name, "arguments", arguments,
+                     "numBytes",
+                     has_size ? json_integer((json_int_t)session->num_bytes) : json_null());
+}
+
+static json_t *time_to_json(time_t moment)
+{
+    char text[32];
+    struct tm utc;
+
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&moment, &utc));
+    return json_string(text);
+}
+
+static tb_status save_results(struct tb_program *program, tb_status status, int exit_status,
+                              struct tb_error *err)
+{
+    struct tb_session *session = &program->session;
+
+    if (!tb_session_wants_json(session))
+        return TB_OK;
+    tb_session_set_json(session, "program",
+                        json_pack("{ss ss ss}", "name", "TransferBench", "version",
+                                  tb_version.number, "commit", tb_version.commit));
+    tb_session_set_json(session, "command", command_to_json(program));
+    tb_session_set_json(session, "startedAt", time_to_json(program->started));
+    tb_session_set_json(session, "endedAt", time_to_json(time(NULL)));
+    tb_session_set_json(session, "status", json_string(tb_status_name(status)));
+    tb_session_set_json(session, "exitStatus", json_integer(exit_status));
+    tb_session_set_json(session, "settings",
+                        program->settings_known ? settings_to_json(program) : json_null());
+    tb_session_set_json(session, "topology",
+                        session->topology != NULL ? tb_topology_json(session->topology)
+                                                  : json_null());
+    return tb_result_file_commit(&program->state.result_file, err);
+}
+
+int tb_program_finish(struct tb_program *program, tb_status status, struct tb_error *err)
+{
+    struct tb_session *session = &program->session;
+    int exit_status;
+
+    if (status != TB_OK)
+        tb_session_error(session, err);
+    exit_status = exit_status_of(program, status);
+    if (tb_console_flush(err) != TB_OK) {
+        tb_session_error(session, err);
+        status = status != TB_OK ? status : err->status;
+        exit_status = exit_status != TB_EXIT_OK ? exit_status : TB_EXIT_ERROR;
+    }
+    if (save_results(program, status, exit_status, err) != TB_OK) {
+        tb_session_error(session, err);
+        exit_status = exit_status != TB_EXIT_OK ? exit_status : TB_EXIT_ERROR;
+    }
+    return exit_status;
+}
