@@ -11,7 +11,7 @@
 #define POPULATE_STEP_BYTES ((size_t)256 << 20)
 
 #define STRICTLY  (HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT)
-#define OF_THREAD (HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_THREAD)
+#define OF_THREAD (STRICTLY | HWLOC_MEMBIND_THREAD)
 
 tb_status tb_numa_bind_thread(struct tb_numa *numa, int node, int core, struct tb_error *err)
 {
@@ -148,7 +148,7 @@ static tb_status allocate_bound(struct tb_numa *numa, int node, size_t num_bytes
     void *memory;
 
     if (hwloc_set_membind(numa->hwloc, numa->nodes[node].object->nodeset, HWLOC_MEMBIND_BIND,
-                          OF_THREAD | STRICTLY) != 0)
+                          OF_THREAD) != 0)
         return explain_unbound(node, err);
     TB_TRY(allocate(argument, &memory, err));
     touch(memory, num_bytes);
@@ -174,7 +174,7 @@ tb_status tb_numa_allocate_with(struct tb_numa *numa, int node, size_t num_bytes
         status = explain_unbound(node, err);
     } else {
         status = allocate_bound(numa, node, num_bytes, allocate, argument, err);
-        hwloc_set_membind(numa->hwloc, old_nodes, old_policy, OF_THREAD | STRICTLY);
+        hwloc_set_membind(numa->hwloc, old_nodes, old_policy, OF_THREAD);
     }
     hwloc_bitmap_free(old_nodes);
     return status;
