@@ -14,6 +14,8 @@ IN_PLACE void NAME(store)(unsigned char *address, VECTOR value, bool streaming)
 #ifdef STREAM
     if (streaming) {
         STREAM(address, value);
+        /* GCC would shuffle them, and a line that is not written in one go halves the speed. */
+        __asm__ volatile("" ::: "memory");
         return;
     }
 #endif

@@ -14,7 +14,7 @@
  * prefetcher gives each stream only a few. So large buffers are read in several lanes at once.
  */
 #define NUM_STREAMS    8
-#define LANE_BYTES     ((size_t)64 << 10)
+#define LANE_BYTES     ((size_t)65 << 10) /* not a power of two, so lanes share no cache set */
 #define PREFETCH_BYTES 512
 
 struct shape {
