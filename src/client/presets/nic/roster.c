@@ -23,8 +23,6 @@ static tb_status count_nics(struct tb_roster *roster, struct tb_error *err)
     tb_error_format(err, "this preset needs an RDMA NIC, and there is none");
     if (topology->ranks[0].nicProblem[0] != '\0')
         tb_error_advise(err, "%s", topology->ranks[0].nicProblem);
-    else if (tb_option_is_set("TB_NIC_FILTER"))
-        tb_error_advise(err, "only names that match TB_NIC_FILTER count");
     return err->status = TB_ERR_UNSUPPORTED;
 }
 
