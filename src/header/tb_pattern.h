@@ -46,7 +46,7 @@ static inline size_t tb_pattern_all_to_all_size(int count, bool with_self)
 /** By source, then destination. @pre index < tb_pattern_all_to_all_size() */
 static inline struct tb_pair tb_pattern_all_to_all(int count, bool with_self, size_t index)
 {
-    size_t row_length = (size_t)(with_self ? count : count - 1);
+    size_t row_length = (size_t)(with_self || count == 1 ? count : count - 1);
     struct tb_pair pair = {(int)(index / row_length), (int)(index % row_length)};
 
     pair.dst += !with_self && pair.dst >= pair.src;

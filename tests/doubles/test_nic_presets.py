@@ -173,4 +173,5 @@ def test_csv(tmp_path, preset, label):
 
 
 def test_a2a_n_needs_a_gpu(tmp_path):
-    assert run_preset("a2a_n", like_nodes(tmp_path, 1, 2), status=2).lines("[ERROR] there is no GPU")
+    outcome = run_preset("a2a_n", like_nodes(tmp_path, 1, 2), status=2)
+    assert outcome.lines("[ERROR] there is no GPU")

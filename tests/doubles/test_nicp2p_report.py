@@ -146,6 +146,13 @@ def test_a_rank_without_nics_is_an_error_but_the_rest_are_tested(tmp_path):
     assert outcome.lines("[ERROR] Rank 1 (host1) has no RDMA NIC")
 
 
+@pytest.mark.parametrize("preset", ["nicp2p", "nicrings"])
+def test_the_missing_partner_is_named(tmp_path, preset):
+    fabric = fabric_of(tmp_path, [nic()], [nic(name="other")])
+    outcome = run_preset(preset, fabric, status=2, TB_NIC_FILTER="mlx5_0", NIC_PAIRS="rail")
+    assert "two ranks with NICs; rank 1 (host1) has none: TB_NIC_FILTER" in outcome.out
+
+
 def test_warnings_come_once_each(tmp_path):
     fabric = Fabric(tmp_path)
     forced = {"tc/1/traffic_class": "Global tclass=106"}
@@ -179,7 +186,7 @@ def test_a_very_slow_pair_does_not_read_as_zero(tmp_path):
     ({"NIC_PAIRS": "remote"}, "NIC_PAIRS=remote needs at least two ranks"),
     ({"SRC_MEM_TYPE": 0}, "SRC_MEM_TYPE=0 asks for GPU memory, but there is no GPU"),
     ({"USE_CPU_DST_MEM": 0}, "USE_CPU_DST_MEM=0 asks for GPU memory"),
-    ({"TB_NIC_FILTER": "none"}, "needs an RDMA NIC, and there is none; TB_NIC_FILTER"),
+    ({"TB_NIC_FILTER": "none"}, "needs an RDMA NIC; rank 0 (host0) has none: TB_NIC_FILTER"),
 ])
 def test_refusals(tmp_path, env, message):
     [error] = run(fabric_of(tmp_path, [nic()]), status=2, **env).lines("[ERROR]")

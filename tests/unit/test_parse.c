@@ -15,6 +15,19 @@ static const char *expand(const struct cluster *cluster, const char *line)
     return cluster_spell(&transfers, cluster->topology.numRanks > 1);
 }
 
+static const Transfer *parsed(int index)
+{
+    static const Transfer none;
+
+    assert_in_range(index + 1, 1, transfers.count);
+    return transfers.items != NULL ? &transfers.items[index] : &none;
+}
+
+static const char *warning(void)
+{
+    return report.warning != NULL ? report.warning : "";
+}
+
 static void assert_gives(const struct cluster *cluster, const char *line, const char *expected)
 {
     assert_string_equal(expand(cluster, line), expected);
@@ -34,13 +47,13 @@ UNIT_TEST(one_rank_examples)
     const struct cluster *host = cluster_of(1, 2, 2);
 
     assert_gives(host, "1 8 (C0->G1->G1)", "C0->G1->G1");
-    assert_int_equal(transfers.items[0].numSubExecs, 8);
-    assert_int_equal(transfers.items[0].numBytes, 0);
+    assert_int_equal(parsed(0)->numSubExecs, 8);
+    assert_int_equal(parsed(0)->numBytes, 0);
     assert_gives(host, "1 4 (G0G1->G0->G2G3)", "G0G1->G0->G2G3");
     assert_gives(host, "-2 (G0 D0 G1 1 8M) (C0 C0 C1 6 0)", "G0->D0->G1 C0->C0->C1");
-    assert_int_equal(transfers.items[0].numBytes, 8 << 20);
-    assert_int_equal(transfers.items[1].numBytes, 0);
-    assert_int_equal(transfers.items[1].numSubExecs, 6);
+    assert_int_equal(parsed(0)->numBytes, 8 << 20);
+    assert_int_equal(parsed(1)->numBytes, 0);
+    assert_int_equal(parsed(1)->numSubExecs, 6);
     assert_gives(host, "1 2 (G[0,1]->G0->G[2..3])", "G0->G0->G2 G0->G0->G3 G1->G0->G2 G1->G0->G3");
     assert_gives(host, "1 2 (G0->G*->G*)", "G0->G0->G0 G0->G1->G0 G0->G0->G1 G0->G1->G1");
     assert_gives(host, "1 32 (N0->G0->G0)", "N->G0->G0");
@@ -66,8 +79,8 @@ UNIT_TEST(every_letter)
     const struct cluster *host = cluster_of(1, 2, 2);
 
     assert_gives(host, "1 1 c0p1b2d3k4h5 t1 g6f7u8m9", "C0P1B2D3K4H5->T1->G6F7U8M9");
-    assert_int_equal(transfers.items[0].srcs[3].memType, MEM_CPU_NONCOHERENT);
-    assert_int_equal(transfers.items[0].dsts[3].memType, MEM_MANAGED);
+    assert_int_equal(parsed(0)->srcs[3].memType, MEM_CPU_NONCOHERENT);
+    assert_int_equal(parsed(0)->dsts[3].memType, MEM_MANAGED);
     assert_gives(host, "2 1 G0 b0 G1 G0 n0b.4c G1", "G0->B0->G1 G0->N0B.4C->G1");
     assert_gives(host, "2 1 G0NG1 G0 R0N r0nothing G0A G1", "G0->G0->N N->G0->G1");
 }
@@ -120,11 +133,11 @@ UNIT_TEST(short_forms_do_not_confuse_nics_and_gpus)
 UNIT_TEST(descriptions_that_give_nothing_are_warned_of)
 {
     assert_gives(cluster_of(1, 2, 0), "2 1 (C0 C0 C0) (G0 N G1)", "C0->C0->C0");
-    assert_contains(report.warning, "no active NIC");
+    assert_contains(warning(), "no active NIC");
     assert_int_equal(report.column, 17);
     assert_gives(cluster_of(1, 0, 0), "1 1 G* C0 C0", "");
     assert_int_equal(report.kind, LINE_TEST);
-    assert_contains(report.warning, "matches no device");
+    assert_contains(warning(), "matches no device");
 }
 
 UNIT_TEST(a_class_for_each_transfer)
@@ -132,12 +145,12 @@ UNIT_TEST(a_class_for_each_transfer)
     assert_gives(cluster_of(1, 2, 2),
                  "5 1 C0 I0.1@104 C0 G0 N@0x80/3 G1 G0 N0@/5 G1 C0 I0.1@0 C0 C0 I0.1 C0",
                  "C0->I0.1@104->C0 G0->N0.1@128/3->G1 G0->N0.1@/5->G1 C0->I0.1@0->C0 C0->I0.1->C0");
-    assert_int_equal(tb_transfer_traffic_class(&transfers.items[0], 8), 104);
-    assert_int_equal(tb_transfer_service_level(&transfers.items[0], 2), 2);
-    assert_int_equal(tb_transfer_service_level(&transfers.items[1], 2), 3);
-    assert_int_equal(tb_transfer_traffic_class(&transfers.items[2], 8), 8);
-    assert_int_equal(tb_transfer_traffic_class(&transfers.items[3], 8), 0);
-    assert_int_equal(tb_transfer_traffic_class(&transfers.items[4], 8), 8);
+    assert_int_equal(tb_transfer_traffic_class(parsed(0), 8), 104);
+    assert_int_equal(tb_transfer_service_level(parsed(0), 2), 2);
+    assert_int_equal(tb_transfer_service_level(parsed(1), 2), 3);
+    assert_int_equal(tb_transfer_traffic_class(parsed(2), 8), 8);
+    assert_int_equal(tb_transfer_traffic_class(parsed(3), 8), 0);
+    assert_int_equal(tb_transfer_traffic_class(parsed(4), 8), 8);
 }
 
 UNIT_TEST(lines_as_people_save_them)
@@ -150,8 +163,8 @@ UNIT_TEST(lines_as_people_save_them)
 
     for (size_t i = 0; i < TB_COUNT(lines); i++) {
         assert_gives(cluster_of(1, 2, 2), lines[i], "G0->G0->G1");
-        assert_int_equal(transfers.items[0].numBytes, 1024);
-        assert_int_equal(transfers.items[0].numSubExecs, 4);
+        assert_int_equal(parsed(0)->numBytes, 1024);
+        assert_int_equal(parsed(0)->numSubExecs, 4);
         assert_null(report.warning);
     }
 }
@@ -186,7 +199,7 @@ UNIT_TEST(lines_that_are_not_tests)
 UNIT_TEST(a_transfer_beyond_the_count_is_warned_of)
 {
     assert_gives(cluster_of(1, 2, 2), "1 4 (G0 G0 G1) (G1 G1 G0)", "G0->G0->G1");
-    assert_contains(report.warning, "beyond the line's count");
+    assert_contains(warning(), "beyond the line's count");
     assert_int_equal(report.column, 17);
 }
 

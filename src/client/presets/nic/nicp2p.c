@@ -65,10 +65,10 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
     }
     self->schedule = (struct tb_pair_schedule){session->topology, self->scope, self->parallel_ranks,
                                                num_nics, self->parallel_nics};
-    if (tb_pair_schedule_num_pairs(&self->schedule) == 0)
-        return tb_error_set(err, TB_ERR_INVALID, "NIC_PAIRS=%s needs at least two ranks with NICs",
-                            scopes[self->scope]);
-    return TB_OK;
+    if (tb_pair_schedule_num_pairs(&self->schedule) > 0)
+        return TB_OK;
+    tb_error_format(err, "NIC_PAIRS=%s needs at least two ranks with NICs", scopes[self->scope]);
+    return tb_roster_refuse_too_few(session->topology, err);
 }
 
 static tb_status list_round(struct nicp2p *self, int64_t round, struct tb_error *err)

@@ -117,9 +117,10 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
     for (int ring = 0; ring < self->num_rings; ring++)
         TB_TRY(add_ring(self, session, ring, err));
     self->num_rings -= self->num_lone_stops;
-    if (self->num_rings == 0)
-        return tb_error_set(err, TB_ERR_UNSUPPORTED, "a ring needs at least two ranks with NICs");
-    return TB_OK;
+    if (self->num_rings > 0)
+        return TB_OK;
+    tb_error_format(err, "a ring needs at least two ranks with NICs");
+    return tb_roster_refuse_too_few(session->topology, err);
 }
 
 /* Heads a column with what the ring's stops have in common. */

@@ -9,6 +9,20 @@ struct tb_memory_request tb_roster_request(const char *use_host_env, int use_hos
                                       {type_env, type_number, tb_option_is_set(type_env)}};
 }
 
+tb_status tb_roster_refuse_too_few(const Topology *topology, struct tb_error *err)
+{
+    for (int rank = 0; rank < topology->numRanks; rank++) {
+        const RankTopology *host = &topology->ranks[rank];
+
+        if (host->numNics == 0) {
+            tb_error_advise(err, "rank %d (%s) has none%s%s", rank, host->hostname,
+                            host->nicProblem[0] != '\0' ? ": " : "", host->nicProblem);
+            break;
+        }
+    }
+    return err->status = TB_ERR_UNSUPPORTED;
+}
+
 static tb_status count_nics(struct tb_roster *roster, struct tb_error *err)
 {
     const Topology *topology = roster->topology;
@@ -20,10 +34,8 @@ static tb_status count_nics(struct tb_roster *roster, struct tb_error *err)
     }
     if (roster->num_nics > 0)
         return TB_OK;
-    tb_error_format(err, "this preset needs an RDMA NIC, and there is none");
-    if (topology->ranks[0].nicProblem[0] != '\0')
-        tb_error_advise(err, "%s", topology->ranks[0].nicProblem);
-    return err->status = TB_ERR_UNSUPPORTED;
+    tb_error_format(err, "this preset needs an RDMA NIC");
+    return tb_roster_refuse_too_few(topology, err);
 }
 
 static tb_status enrol_rank(struct tb_roster *roster, int rank, struct tb_error *err)

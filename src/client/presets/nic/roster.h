@@ -37,6 +37,10 @@ tb_status tb_roster_create(const Topology *topology, struct tb_memory_request sr
 
 void tb_roster_release(struct tb_roster *roster);
 
+/** Completes the refusal of a job in which too few ranks have NICs, with the first that has none.
+ */
+tb_status tb_roster_refuse_too_few(const Topology *topology, struct tb_error *err);
+
 /** Says where the memory is not the default. */
 void tb_roster_explain_memory(const struct tb_roster *roster, struct tb_session *session);
 
