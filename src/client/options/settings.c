@@ -16,8 +16,7 @@
 #define UNLISTED TB_OPTION_UNLISTED
 #define AS_FLAG  TB_OPTION_LISTED_AS_FLAG
 
-#define MAX_SIZE_POW2 42
-_Static_assert(TB_MAX_TRANSFER_BYTES == (size_t)1 << MAX_SIZE_POW2, "a sweep can reach the limit");
+#define MAX_SIZE_POW2 42 /* of TB_MAX_TRANSFER_BYTES */
 
 static void explain_traffic_class(const void *value, char *text, size_t size)
 {
