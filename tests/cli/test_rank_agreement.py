@@ -5,6 +5,7 @@ import time
 import pytest
 
 from support import product, quick
+from support.ranks import MPI_SETTINGS, MPIS, mpirun
 
 
 def run(*envs, args=quick.COMMAND):
@@ -106,3 +107,27 @@ def test_one_ranks_missing_file_is_shown_even_where_it_is_quiet(tmp_path):
 def test_a_rank_that_cannot_write_tells_the_others():
     ranks = run({"TB_DUMP_CFG_FILE": "/dev/full"}, {})
     assert_refused(ranks, "No space left on device")
+
+
+def run_under(mpi, second_ranks_setting):
+    first = (*mpirun(mpi, 1), product.EXECUTABLE, *quick.COMMAND)
+    return product.run(*quick.COMMAND, env=quick.SETTINGS | MPI_SETTINGS, with_json=True,
+                       launcher=(*first, ":", "-n", 1, "env", second_ranks_setting))
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_under_mpi_only_rank_0_prints(mpi):
+    outcome = run_under(mpi, "IB_GID_INDEX=3")
+    [banner] = outcome.lines("TransferBench v")
+    assert banner.endswith("(Multi-node via MPI)")
+    assert (outcome.status, outcome.lines("Test ")) == (0, ["Test 1:"])
+    assert quick.sizes(outcome) == [[4096, 4096]]
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+@pytest.mark.parametrize("value, words", [(104, "rank 0 has 0, rank 1 has 104"),
+                                          (300, "(got 300) (Rank 1)")])
+def test_under_mpi_a_refusal_is_shown_and_saved(mpi, value, words):
+    outcome = run_under(mpi, f"NIC_TRAFFIC_CLASS={value}")
+    assert_refused([outcome], words)
+    assert outcome.json["errors"][0]["message"].endswith(words)
