@@ -12,19 +12,10 @@ from pathlib import Path
 import pytest
 
 from support import product
-from support.ranks import DRIVER, MPI_SETTINGS, name, wait_for
+from support.ranks import (BARRIER, DRIVER, END, HELLO, MPI_SETTINGS, WELCOME, frame, name,
+                           read_frame, wait_for)
 
-HELLO, WELCOME, END, BARRIER = 0, 1, 3, 5
 WORK = ("exchange=5", "report")
-
-
-def frame(kind, body=b"", size=None):
-    return b"TBr" + struct.pack("!BII", kind, 0, len(body) if size is None else size) + body
-
-
-def read_frame(connection):
-    kind, _, size = struct.unpack("!3xBII", connection.recv(12, socket.MSG_WAITALL))
-    return kind, connection.recv(size, socket.MSG_WAITALL) if size else b""
 
 
 class Meeting(ExitStack):
@@ -55,14 +46,14 @@ class Meeting(ExitStack):
             server.settimeout(20)
             process = self.start(rank, TB_MASTER_PORT=server.getsockname()[1])
             with server.accept()[0] as connection:
-                body = read_frame(connection)[1]
+                body = read_frame(connection).body
             process.kill()
         return body
 
     def join_as(self, rank):
         connection = self.connect()
         connection.sendall(frame(HELLO, self.hello_of(rank)))
-        assert read_frame(connection)[0] == WELCOME
+        assert read_frame(connection).kind == WELCOME
         return connection
 
 
@@ -118,8 +109,8 @@ def test_another_release_or_byte_order_is_refused(alter, reason):
         host = meeting.host()
         connection = meeting.connect()
         connection.sendall(frame(HELLO, alter(meeting.hello_of(1))))
-        kind, body = read_frame(connection)
-        assert kind == END and body.startswith(reason)
+        answer = read_frame(connection)
+        assert answer.kind == END and answer.body.startswith(reason)
         assert_all_succeed(host, meeting.start(1))
 
 

@@ -4,7 +4,9 @@ import os
 import re
 import signal
 import socket
+import struct
 import time
+from collections import namedtuple
 from pathlib import Path
 
 from support import product
@@ -12,6 +14,10 @@ from support import product
 DRIVER = product.BUILD_DIR / "ranks_driver"
 HOST = socket.gethostname().split(".")[0]
 MPIS = ("openmpi", "mpich")
+
+# As in src/platform/ranks/frame.h; BARRIER is the first of the steps.
+HELLO, WELCOME, ALIVE, END, LEAVE, BARRIER = range(6)
+Frame = namedtuple("Frame", "kind value body")
 
 MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
@@ -24,6 +30,24 @@ def mpirun(mpi, num_ranks):
     options = {"openmpi": ("--oversubscribe", "--bind-to", "none"),
                "mpich": ("-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1")}
     return (f"mpirun.{mpi}", *options[mpi], "-n", num_ranks)
+
+
+def frame(kind, body=b"", size=None, value=0):
+    return b"TBr" + struct.pack("!BII", kind, value, len(body) if size is None else size) + body
+
+
+def read_frame(connection):
+    """None once the other end has closed."""
+    def take(size):
+        data = b""
+        while len(data) < size and (more := connection.recv(size - len(data))):
+            data += more
+        return data
+
+    if len(header := take(12)) < 12:
+        return None
+    kind, value, size = struct.unpack("!3xBII", header)
+    return Frame(kind, value, take(size))
 
 
 def name(rank):

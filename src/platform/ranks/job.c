@@ -7,6 +7,8 @@
 #define BEATS_PER_TIMEOUT 8
 #define MAX_TICK_MS       100
 #define MAX_NAMED_RANKS   6
+/* Often enough for a peer that was given a much shorter timeout. */
+#define MAX_BEAT_NS (2 * TB_NS_PER_SEC)
 
 void tb_job_init(struct tb_job *job, const RankOptions *options, const ContextHooks *hooks)
 {
@@ -230,7 +232,7 @@ void tb_job_tick(struct tb_job *job)
         judge_silence(job, now_ns);
     }
     if (job->over || job->leaving || job->active_ns <= job->beat_ns ||
-        now_ns - job->beat_ns < job->timeout_ns / BEATS_PER_TIMEOUT)
+        now_ns - job->beat_ns < TB_MIN(job->timeout_ns / BEATS_PER_TIMEOUT, MAX_BEAT_NS))
         return;
     job->beat_ns = now_ns;
     notify_peers(job, (struct tb_frame){.kind = TB_FRAME_ALIVE});

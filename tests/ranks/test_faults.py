@@ -1,0 +1,113 @@
+"""The product with a rank that is killed, stopped or interrupted, in each phase of a run."""
+
+import json
+import os
+import select
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from support import product
+from support.ranks import BARRIER, MPIS, Job, frame, name, read_frame, state_of, wait_for
+
+TEST = ("cmdline", "64K", "2 1 (R0C0->R0C0->R0C0) (R2C0->R2C0->R2C0)")
+SHORT = {"NUM_WARMUPS": 0, "NUM_ITERATIONS": 1}
+ENDLESS = {"NUM_ITERATIONS": 0}
+
+
+def relay(rank_0, rank_2, before_step):
+    """Passes frames both ways until one side closes. Returns how many steps rank 0 answered."""
+    steps = 0
+    with suppress(ConnectionError):
+        while True:
+            source = select.select([rank_0, rank_2], [], [], 30)[0][0]
+            if (passing := read_frame(source)) is None:
+                break
+            if source is rank_0 and passing.kind >= BARRIER:
+                before_step(steps)
+                steps += 1
+            target = rank_2 if source is rank_0 else rank_0
+            target.sendall(frame(passing.kind, passing.body, value=passing.value))
+    return steps
+
+
+def run_with_fault(step=None, victim=None, number=None, timeout=30):
+    """Signals `victim` once rank 0 has answered `step`. Returns the steps and the outcomes."""
+    common = product.socket_settings(3) | SHORT | {"TB_TIMEOUT_SEC": timeout}
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        own = [{}, {}, {"TB_MASTER_PORT": server.getsockname()[1]}]
+        ranks = [product.Process(TEST, common | {"TB_RANK": rank} | env, with_json=rank == 0)
+                 for rank, env in enumerate(own)]
+
+        def before_step(reached):
+            if reached == step:
+                ranks[victim].popen.send_signal(number)
+                wait_for(lambda: state_of(ranks[victim].popen.pid) in (None, "T"))
+
+        try:
+            wait_for(lambda: "TB_MASTER_PORT" in ranks[0].text())
+            with socket.create_connection(("127.0.0.1", common["TB_MASTER_PORT"])) as rank_0, \
+                    server.accept()[0] as rank_2:
+                steps = relay(rank_0, rank_2, before_step)
+            return steps, {rank: ranks[rank].finish(30) for rank in range(3) if rank != victim}
+        finally:
+            for rank in ranks:
+                rank.kill()
+
+
+@pytest.fixture(scope="module")
+def num_steps():
+    steps, outcomes = run_with_fault()
+    assert steps > 8 and {outcome.status for outcome in outcomes.values()} == {0}
+    return steps
+
+
+@pytest.mark.parametrize("victim", (0, 2))
+@pytest.mark.parametrize("number, timeout, verdict", [
+    (signal.SIGKILL, 30, "is lost: its connection closed"),
+    (signal.SIGSTOP, 2, "has been silent for 2 s"),
+], ids=("killed", "stopped"))
+def test_after_each_step_of_a_run(num_steps, victim, number, timeout, verdict):
+    with ThreadPoolExecutor(8) as pool:
+        runs = pool.map(lambda step: run_with_fault(step, victim, number, timeout)[1],
+                        range(num_steps - 1))
+    for step, outcomes in enumerate(runs):
+        for rank, outcome in outcomes.items():
+            said = outcome.out + outcome.err
+            assert outcome.status == 1, (step, rank, said)
+            assert f"[ERROR] {name(victim)} {verdict}" in said, (step, rank, said)
+        if victim != 0:
+            assert outcomes[0].json["status"] == "ranks"
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_only_rank_0_prints_under_mpirun(mpi):
+    with Job(mpi, 3, *TEST, env=SHORT, program=product.EXECUTABLE) as job:
+        assert job.finish() == {0}
+        assert job.text().count("Executor: Rank 2 CPU") == 1
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+@pytest.mark.parametrize("victim, number, verdict", [
+    (0, signal.SIGSTOP, "has been silent for 3 s"),
+    (2, signal.SIGSTOP, "has been silent for 3 s"),
+    (2, signal.SIGTERM, "was interrupted"),
+])
+def test_in_the_timed_loop_under_mpirun(mpi, victim, number, verdict, tmp_path):
+    result = tmp_path / "result.json"
+    env = ENDLESS | {"TB_TIMEOUT_SEC": 3, "OUTPUT_JSON": result}
+    with Job(mpi, 3, *TEST, env=env, program=product.EXECUTABLE) as job:
+        wait_for(lambda: "NUM_ITERATIONS" in job.text())
+        pids = [job.pid(rank) for rank in range(3)]
+        time.sleep(0.1)
+        os.kill(pids[victim], number)
+        assert job.finish().isdisjoint({0, 2})
+        assert f"[ERROR] {name(victim)} {verdict}" in job.text()
+        wait_for(lambda: not any(map(state_of, pids)))
+    if victim != 0:
+        assert json.loads(result.read_text())["status"] == "ranks"
