@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,6 +25,7 @@ struct member {
     int index;
     pthread_t thread;
     atomic_bool called;
+    int processor; /* where it last worked */
 };
 
 struct tb_team {
@@ -100,6 +102,7 @@ static void *member_main(void *argument)
         bool spin = team->may_spin;
 
         team->work(team->argument, member->index);
+        member->processor = sched_getcpu();
         if (atomic_fetch_sub(&team->num_working, 1) == 1)
             event_raise(&team->finished, FUTEX_BITSET_MATCH_ANY);
         await_call(member, spin);
@@ -121,6 +124,7 @@ static tb_status add_member(struct tb_team *team, struct tb_error *err)
     if (member == NULL)
         return tb_error_no_memory(err);
     member->team = team;
+    member->processor = -1;
     member->index = team->num_members;
     cause = pthread_create(&member->thread, NULL, member_main, member);
     if (cause != 0) {
@@ -153,14 +157,25 @@ tb_status tb_team_reserve(struct tb_team **team, int num_members, struct tb_erro
     return TB_OK;
 }
 
+/* On a shared processor, whoever spins holds up the very thread that it waits for. */
+static bool has_processors_to_spare(const struct tb_team *team, int num_members)
+{
+    int own = sched_getcpu();
+
+    for (int i = 0; i < num_members; i++) {
+        if (team->members[i]->processor == own)
+            return false;
+    }
+    return num_members < team->num_processors;
+}
+
 void tb_team_start(struct tb_team *team, int num_members, tb_team_work *work, void *argument)
 {
     if (num_members == 0)
         return;
     team->work = work;
     team->argument = argument;
-    /* With no processor to spare for the caller, whoever spins holds up someone who has work. */
-    team->may_spin = num_members < team->num_processors;
+    team->may_spin = has_processors_to_spare(team, num_members);
     atomic_store(&team->num_working, num_members);
     for (int i = 0; i < num_members; i++)
         atomic_store(&team->members[i]->called, true);

@@ -13,7 +13,11 @@ static CpuInfo cpus[] = {
 #define GPU(bus_id, peer)                                                                          \
     {                                                                                              \
         .name = "Some GPU", .arch = "gfx942", .pciBusId = {bus_id}, .numCus = 304, .numXccs = 8,   \
-        .numDmaEngines = 16, .numClosestNics = 1, .links[peer] = {GPU_LINK_XGMI, 1, true}          \
+        .numDmaEngines = 16, .numClosestNics = 1, .links[peer] = {                                 \
+            GPU_LINK_XGMI,                                                                         \
+            1,                                                                                     \
+            true                                                                                   \
+        }                                                                                          \
     }
 
 static GpuInfo gpus[] = {GPU("0000:1b:00.0", 1), GPU("0000:3d:00.0", 0)};
