@@ -1,0 +1,246 @@
+/* The next round of retests: what would clear a suspect, or tell two causes apart. */
+#ifndef TB_RETEST_H
+#define TB_RETEST_H
+
+#include "tb_symptom.h"
+
+/** Whatever is still in doubt after this many is judged on the evidence at hand. */
+#define TB_MAX_RETEST_ROUNDS 16
+#define TB_PAIR_TRIES        3
+#define TB_SPOT_CHECK_PAIRS  8
+
+/** What has been tried with the sending or the receiving side of a NIC. */
+struct tb_side_history {
+    int num_retests;
+    bool tried_host_memory;
+    bool may_be_memory; /* it moved data, or failed in a way that memory can cause */
+};
+
+struct tb_retest_plan {
+    const struct tb_evidence *evidence;
+    struct tb_blame health;        /* marked by all symptoms together */
+    struct tb_side_history *sides; /* for each NIC, sending then receiving */
+    bool has_retested_crossing;
+    bool *is_busy;
+    struct tb_probes *probes;
+};
+
+static inline enum tb_mark tb_retest_health_mark(const struct tb_evidence *evidence, int index)
+{
+    const struct tb_sample *sample = &evidence->samples->items[index];
+
+    if (sample->probe.on_host_memory)
+        return TB_MARK_UNKNOWN;
+    if (sample->outcome != TB_OUTCOME_MEASURED || sample->had_resends)
+        return TB_MARK_BAD;
+    return tb_evidence_mark(evidence, TB_SYMPTOM_SLOW, index);
+}
+
+static inline void tb_retest_read_history(struct tb_retest_plan *plan, uint8_t *marks)
+{
+    const struct tb_samples *samples = plan->evidence->samples;
+    const struct tb_cluster_nic *nics = plan->evidence->cluster->nics;
+
+    for (int i = 0; i < samples->count; i++) {
+        const struct tb_sample *sample = &samples->items[i];
+        struct tb_probe probe = sample->probe;
+
+        marks[i] = (uint8_t)tb_retest_health_mark(plan->evidence, i);
+        plan->has_retested_crossing |=
+            probe.is_retest && nics[probe.src].rail != nics[probe.dst].rail;
+        for (int is_rx = 0; is_rx <= 1; is_rx++) {
+            struct tb_side_history *side =
+                &plan->sides[2 * (is_rx ? probe.dst : probe.src) + is_rx];
+
+            side->num_retests += probe.is_retest && !probe.on_host_memory;
+            side->tried_host_memory |= probe.on_host_memory;
+            side->may_be_memory |= sample->outcome != TB_OUTCOME_UNREACHABLE &&
+                                   sample->outcome != TB_OUTCOME_ONLY_SMALL_PACKETS;
+        }
+    }
+}
+
+/** Whether a part has had a good sample, or nothing against it. */
+static inline bool tb_retest_is_open(const struct tb_retest_plan *plan, enum tb_part_kind kind,
+                                     int index)
+{
+    const int *num_marked = plan->health.tallies[kind][index].num_marked;
+
+    return num_marked[TB_MARK_GOOD] > 0 || num_marked[TB_MARK_BAD] == 0;
+}
+
+static inline bool tb_retest_may_cross_to(const struct tb_retest_plan *plan, int rail)
+{
+    return !plan->evidence->cluster->stay_on_rails &&
+           tb_retest_is_open(plan, TB_PART_BETWEEN_RAILS, 0) &&
+           tb_retest_is_open(plan, TB_PART_OFF_RAIL, rail);
+}
+
+static inline bool tb_retest_is_witness(const struct tb_retest_plan *plan, int nic, bool is_rx)
+{
+    return nic >= 0 && !plan->is_busy[nic] &&
+           plan->health.tallies[is_rx ? TB_PART_NIC_RX : TB_PART_NIC_TX][nic]
+                   .num_marked[TB_MARK_GOOD] > 0;
+}
+
+/** A free, known-good partner on a rail, or -1. @p turn varies the choice. */
+static inline int tb_retest_witness_on(const struct tb_retest_plan *plan, int nic, bool is_rx,
+                                       int rail, int turn)
+{
+    const struct tb_cluster *cluster = plan->evidence->cluster;
+    const struct tb_cluster_nic *suspect = &cluster->nics[nic];
+
+    if (!tb_retest_is_open(plan, TB_PART_RAIL, rail))
+        return -1;
+    for (int step = 0; step < cluster->num_ranks; step++) {
+        int rank = (suspect->rank + 1 + turn + step) % cluster->num_ranks;
+        int partner = tb_cluster_nic_at(cluster, rank, rail);
+
+        if (rank != suspect->rank && tb_retest_is_witness(plan, partner, !is_rx))
+            return partner;
+    }
+    return -1;
+}
+
+static inline tb_status tb_retest_add(struct tb_retest_plan *plan, int src, int dst,
+                                      bool on_host_memory, struct tb_error *err)
+{
+    struct tb_probe probe = {src, dst, true, on_host_memory};
+
+    if (plan->is_busy[src] || plan->is_busy[dst])
+        return TB_OK;
+    plan->is_busy[src] = plan->is_busy[dst] = true;
+    return tb_probes_add(plan->probes, probe, err);
+}
+
+static inline tb_status tb_retest_side(struct tb_retest_plan *plan, int nic, bool is_rx,
+                                       struct tb_error *err)
+{
+    const struct tb_cluster *cluster = plan->evidence->cluster;
+    const struct tb_side_history *side = &plan->sides[2 * nic + is_rx];
+    const struct tb_part_tally *tally =
+        &plan->health.tallies[is_rx ? TB_PART_NIC_RX : TB_PART_NIC_TX][nic];
+    /* Each try at a dead link costs a timeout, and is less in doubt than a figure. */
+    bool is_retested = side->num_retests >= (side->may_be_memory ? 2 : 1);
+
+    if (!cluster->nics[nic].is_usable || plan->is_busy[nic] ||
+        tally->num_marked[TB_MARK_GOOD] > 0 ||
+        (tally->num_marked[TB_MARK_BAD] == 0 && tally->num_marked[TB_MARK_BORDERLINE] > 0))
+        return TB_OK;
+    if (is_retested &&
+        (side->tried_host_memory || !side->may_be_memory || cluster->nics[nic].gpu < 0))
+        return TB_OK;
+    for (int step = 0; step < cluster->num_rails; step++) {
+        int rail = (cluster->nics[nic].rail + side->num_retests % 2 + step) % cluster->num_rails;
+        int partner = -1;
+
+        if (rail == cluster->nics[nic].rail || tb_retest_may_cross_to(plan, rail))
+            partner = tb_retest_witness_on(plan, nic, is_rx, rail, side->num_retests);
+        if (partner >= 0)
+            return tb_retest_add(plan, is_rx ? partner : nic, is_rx ? nic : partner, is_retested,
+                                 err);
+    }
+    return TB_OK;
+}
+
+/** Crossing rails may have failed only through a bad partner, so it is tried with good ones. */
+static inline tb_status tb_retest_crossing(struct tb_retest_plan *plan, struct tb_error *err)
+{
+    const struct tb_cluster *cluster = plan->evidence->cluster;
+
+    if (tb_retest_is_open(plan, TB_PART_BETWEEN_RAILS, 0) || plan->has_retested_crossing)
+        return TB_OK;
+    for (int nic = 0; nic < tb_cluster_num_nics(cluster); nic++) {
+        int rail = (cluster->nics[nic].rail + 1) % cluster->num_rails, partner = -1;
+
+        if (plan->probes->count < TB_SPOT_CHECK_PAIRS && tb_retest_is_witness(plan, nic, false))
+            partner = tb_retest_witness_on(plan, nic, false, rail, 0);
+        if (partner >= 0)
+            TB_TRY(tb_retest_add(plan, nic, partner, false, err));
+    }
+    return TB_OK;
+}
+
+/** A pair is tried again until most of its tries agree. */
+static inline tb_status tb_retest_strays(struct tb_retest_plan *plan, enum tb_symptom symptom,
+                                         struct tb_error *err)
+{
+    struct tb_explanation explanation;
+    tb_status status = tb_explain(plan->evidence, symptom, &explanation, err);
+
+    for (int i = 0; i < explanation.strays.count && status == TB_OK; i++) {
+        const struct tb_stray *stray = &explanation.strays.items[i];
+
+        if (stray->num_samples < TB_PAIR_TRIES && stray->num_bad < 2)
+            status = tb_retest_add(plan, stray->probe.src, stray->probe.dst, false, err);
+    }
+    tb_explanation_release(&explanation);
+    return status;
+}
+
+/** With no good pair to compare with, a few on host memory tell the GPUs' paths from the fabric. */
+static inline tb_status tb_retest_whole_fabric(struct tb_retest_plan *plan, struct tb_error *err)
+{
+    const struct tb_evidence *evidence = plan->evidence;
+    const int *num_marked = plan->health.tallies[TB_PART_FABRIC][0].num_marked;
+
+    if (!evidence->yardstick.is_slow_everywhere && num_marked[TB_MARK_GOOD] > 0)
+        return TB_OK;
+    for (int i = 0; i < TB_MIN(evidence->samples->count, TB_SPOT_CHECK_PAIRS); i++) {
+        struct tb_probe probe = evidence->samples->items[i].probe;
+        const struct tb_side_history *side = &plan->sides[2 * probe.src];
+
+        if (evidence->cluster->nics[probe.src].gpu >= 0 && side->may_be_memory &&
+            !side->tried_host_memory)
+            TB_TRY(tb_retest_add(plan, probe.src, probe.dst, true, err));
+    }
+    return TB_OK;
+}
+
+static inline tb_status tb_retest_fill(struct tb_retest_plan *plan, uint8_t *marks,
+                                       struct tb_error *err)
+{
+    const struct tb_cluster *cluster = plan->evidence->cluster;
+
+    tb_retest_read_history(plan, marks);
+    TB_TRY(tb_blame_count(cluster, plan->evidence->samples, marks, &plan->health, err));
+    TB_TRY(tb_retest_crossing(plan, err));
+    if (plan->probes->count > 0)
+        return TB_OK;
+    for (int side = 0; side < 2 * tb_cluster_num_nics(cluster); side++)
+        TB_TRY(tb_retest_side(plan, side / 2, side % 2 != 0, err));
+    /* Most bad pairs are explained once their NICs have been retested. */
+    if (plan->probes->count > 0)
+        return TB_OK;
+    for (int symptom = TB_FIRST_SYMPTOM; symptom <= TB_SYMPTOM_SLOW; symptom++)
+        TB_TRY(tb_retest_strays(plan, (enum tb_symptom)symptom, err));
+    return tb_retest_whole_fabric(plan, err);
+}
+
+/** Replaces @p probes with the next round's; none when there is nothing more to learn. */
+static inline tb_status tb_retest_round(const struct tb_evidence *evidence,
+                                        struct tb_probes *probes, struct tb_error *err)
+{
+    size_t num_nics = (size_t)tb_cluster_num_nics(evidence->cluster);
+    uint8_t *marks = (uint8_t *)tb_array_new((size_t)evidence->samples->count, 1);
+    struct tb_retest_plan plan;
+    tb_status status;
+
+    memset(&plan, 0, sizeof plan);
+    plan.evidence = evidence;
+    plan.sides = (struct tb_side_history *)tb_array_new(2 * num_nics, sizeof *plan.sides);
+    plan.is_busy = (bool *)tb_array_new(num_nics, sizeof *plan.is_busy);
+    plan.probes = probes;
+    probes->count = 0;
+    if (marks == NULL || plan.sides == NULL || plan.is_busy == NULL)
+        status = tb_error_no_memory(err);
+    else
+        status = tb_retest_fill(&plan, marks, err);
+    tb_blame_release(&plan.health);
+    free(plan.is_busy);
+    free(plan.sides);
+    free(marks);
+    return status;
+}
+
+#endif

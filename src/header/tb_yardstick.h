@@ -1,0 +1,106 @@
+/* What counts as slow: too far below the line's ceiling, or clearly below the other pairs. */
+#ifndef TB_YARDSTICK_H
+#define TB_YARDSTICK_H
+
+#include "tb_blame.h"
+#include "tb_statistics.h"
+
+#define TB_PEER_RATIO        0.90
+#define TB_IMPLAUSIBLE_RATIO 1.10 /* a shaper's burst lifts a short transfer by some percent */
+#define TB_YARDSTICK_SAMPLES 4096
+
+/** A score is a share of the pair's ceiling or, if any ceiling is unknown, the rate itself. */
+struct tb_yardstick {
+    bool has_ceilings;
+    double min_ratio;
+    double usual_score; /* of a healthy pair; 0 if nothing was measured */
+    double peer_ratio;  /* of `usual_score`, lower where the figures are noisy */
+    double slow_score;
+    bool is_slow_everywhere;
+};
+
+static inline double tb_probe_ceiling(const struct tb_cluster *cluster, struct tb_probe probe)
+{
+    return TB_MIN(cluster->nics[probe.src].ceiling_gb_per_sec,
+                  cluster->nics[probe.dst].ceiling_gb_per_sec);
+}
+
+static inline double tb_sample_score(const struct tb_cluster *cluster,
+                                     const struct tb_yardstick *yardstick,
+                                     const struct tb_sample *sample)
+{
+    double ceiling = yardstick->has_ceilings ? tb_probe_ceiling(cluster, sample->probe) : 1;
+
+    return sample->gb_per_sec / ceiling;
+}
+
+/** Only a score nearer to the usual one than to the limit clears a part. */
+static inline enum tb_mark tb_mark_of_score(double score, double slow_score, double usual_score)
+{
+    if (score < slow_score)
+        return TB_MARK_BAD;
+    return score < (slow_score + usual_score) / 2 ? TB_MARK_BORDERLINE : TB_MARK_GOOD;
+}
+
+/**
+ * A percentile of the highest group of scores. Faults only lower scores, and may touch most pairs
+ * of a small cluster, so a plain median would not do.
+ */
+static inline double tb_top_percentile(const double *sorted, size_t count, double percent)
+{
+    double top = tb_percentile(sorted, count, 90);
+    size_t first = 0;
+
+    while (first + 1 < count && sorted[first] < TB_PEER_RATIO * top)
+        first++;
+    return tb_percentile(sorted + first, count - first, percent);
+}
+
+static inline void tb_yardstick_fit(double *scores, size_t count, struct tb_yardstick *yardstick)
+{
+    double spread;
+
+    tb_sort_doubles(scores, count);
+    yardstick->usual_score = tb_top_percentile(scores, count, 50);
+    spread = tb_top_percentile(scores, count, 84) - yardstick->usual_score;
+    yardstick->peer_ratio =
+        TB_MAX(0.5, TB_MIN(TB_PEER_RATIO, 1 - 4 * spread / yardstick->usual_score));
+}
+
+/** @param min_ratio the share of its ceiling that a pair must reach */
+static inline struct tb_yardstick tb_yardstick_of(const struct tb_cluster *cluster,
+                                                  const struct tb_samples *samples,
+                                                  double min_ratio)
+{
+    struct tb_yardstick yardstick = {true, min_ratio, 0, TB_PEER_RATIO, 0, false};
+    double scores[TB_YARDSTICK_SAMPLES];
+    size_t count = 0;
+    int num_picks = TB_MIN(samples->count, TB_YARDSTICK_SAMPLES);
+
+    for (int nic = 0; nic < tb_cluster_num_nics(cluster); nic++) {
+        if (cluster->nics[nic].is_usable && cluster->nics[nic].ceiling_gb_per_sec <= 0)
+            yardstick.has_ceilings = false;
+    }
+    for (int pick = 0; pick < num_picks; pick++) {
+        /* A prime stride visits every sample of a short list, and no one rail of a long one. */
+        const struct tb_sample *sample =
+            &samples->items[pick * INT64_C(2147483647) % samples->count];
+
+        if (sample->outcome == TB_OUTCOME_MEASURED && sample->gb_per_sec > 0 &&
+            !sample->probe.on_host_memory)
+            scores[count++] = tb_sample_score(cluster, &yardstick, sample);
+    }
+    if (count == 0)
+        return yardstick;
+    tb_yardstick_fit(scores, count, &yardstick);
+    /* Pairs that beat the line, as through loopback, are no measure for those that keep to it. */
+    if (yardstick.has_ceilings && yardstick.usual_score > TB_IMPLAUSIBLE_RATIO)
+        yardstick.usual_score = 1;
+    yardstick.is_slow_everywhere = yardstick.has_ceilings && yardstick.usual_score < min_ratio;
+    yardstick.slow_score = yardstick.peer_ratio * yardstick.usual_score;
+    if (yardstick.has_ceilings && !yardstick.is_slow_everywhere)
+        yardstick.slow_score = TB_MAX(yardstick.slow_score, min_ratio);
+    return yardstick;
+}
+
+#endif

@@ -1,0 +1,161 @@
+/*
+ * A cluster with planted faults, which supplies measurements and nothing else: the schedule, the
+ * retests and the diagnosis are the product's.
+ */
+#ifndef TB_TESTS_SIMULATED_CLUSTER_H
+#define TB_TESTS_SIMULATED_CLUSTER_H
+
+#include "unit.h"
+
+#include "tb_diagnosis.h"
+#include "tb_qualify_schedule.h"
+#include "tb_random.h"
+#include "tb_retest.h"
+
+#define SIM_MAX_RANKS  1024
+#define SIM_MAX_RAILS  8
+#define SIM_MAX_FAULTS 8
+#define SIM_CEILING    49.0
+#define SIM_NOISE      0.02 /* the standard deviation of each figure */
+#define SIM_MIN_RATIO  0.90
+
+enum sim_target {
+    SIM_NIC,
+    SIM_HOST,
+    SIM_RAIL,
+    SIM_GPU,
+    SIM_PAIR,
+    SIM_BETWEEN_RAILS,
+    SIM_LEAF,
+    SIM_UPLINKS,
+    SIM_EVERYTHING
+};
+
+struct sim_fault {
+    enum sim_target target;
+    int index; /* of a NIC, rank, rail or leaf */
+    enum tb_direction direction;
+    double factor; /* of the healthy rate */
+    enum tb_outcome outcome;
+    bool has_resends;
+    int peer;
+};
+
+struct sim {
+    struct tb_cluster cluster;
+    struct tb_cluster_nic nics[SIM_MAX_RANKS * SIM_MAX_RAILS];
+    int first_nic[SIM_MAX_RANKS + 1];
+    struct sim_fault faults[SIM_MAX_FAULTS];
+    int num_faults;
+    bool faults_multiply; /* otherwise the worst on a path sets its rate */
+    double healthy_share;
+    struct tb_random random;
+    struct tb_samples samples;
+    struct tb_findings findings;
+    int num_rounds;
+};
+
+static inline void sim_reset(struct sim *sim, int num_ranks, int num_rails, uint64_t seed)
+{
+    sim->cluster = (struct tb_cluster){.nics = sim->nics,
+                                       .first_nic = sim->first_nic,
+                                       .num_ranks = num_ranks,
+                                       .num_rails = num_rails};
+    for (int rank = 0; rank <= num_ranks; rank++)
+        sim->first_nic[rank] = rank * num_rails;
+    for (int nic = 0; nic < num_ranks * num_rails; nic++)
+        sim->nics[nic] = (struct tb_cluster_nic){
+            "node", "nic", nic / num_rails, nic % num_rails, nic % num_rails,
+            -1,     true,  SIM_CEILING};
+    sim->num_faults = sim->samples.count = sim->findings.count = sim->num_rounds = 0;
+    sim->faults_multiply = false;
+    sim->healthy_share = 0.98;
+    sim->random = tb_random_seeded(seed);
+}
+
+static inline bool sim_fault_holds_nic(const struct sim *sim, const struct sim_fault *fault,
+                                       int nic)
+{
+    const int owners[] = {
+        [SIM_NIC] = nic, [SIM_HOST] = sim->nics[nic].rank, [SIM_RAIL] = sim->nics[nic].rail,
+        [SIM_GPU] = nic, [SIM_LEAF] = sim->nics[nic].leaf, [SIM_UPLINKS] = sim->nics[nic].leaf};
+
+    return owners[fault->target] == fault->index;
+}
+
+static inline bool sim_fault_hits(const struct sim *sim, const struct sim_fault *fault,
+                                  struct tb_probe probe)
+{
+    const struct tb_cluster_nic *src = &sim->nics[probe.src], *dst = &sim->nics[probe.dst];
+
+    if (fault->target == SIM_EVERYTHING)
+        return true;
+    if (fault->target == SIM_BETWEEN_RAILS)
+        return src->rail != dst->rail;
+    if (fault->target == SIM_PAIR)
+        return probe.src == fault->index && probe.dst == fault->peer;
+    if ((fault->target == SIM_GPU && probe.on_host_memory) ||
+        (fault->target == SIM_UPLINKS && src->leaf == dst->leaf))
+        return false;
+    return ((fault->direction & TB_DIRECTION_TX) && sim_fault_holds_nic(sim, fault, probe.src)) ||
+           ((fault->direction & TB_DIRECTION_RX) && sim_fault_holds_nic(sim, fault, probe.dst));
+}
+
+static inline double sim_normal(struct sim *sim)
+{
+    double radius = sqrt(-2 * log(1 - tb_random_fraction(&sim->random)));
+
+    return radius * cos(2 * M_PI * tb_random_fraction(&sim->random));
+}
+
+static inline struct tb_sample sim_measure(struct sim *sim, struct tb_probe probe)
+{
+    struct tb_sample sample = {.probe = probe};
+    double factor = 1;
+
+    for (const struct sim_fault *fault = sim->faults; fault < sim->faults + sim->num_faults;
+         fault++) {
+        if (!sim_fault_hits(sim, fault, probe))
+            continue;
+        factor = sim->faults_multiply ? factor * fault->factor : TB_MIN(factor, fault->factor);
+        sample.had_resends |= fault->has_resends;
+        if (sample.outcome == TB_OUTCOME_MEASURED)
+            sample.outcome = fault->outcome;
+    }
+    if (sample.outcome == TB_OUTCOME_MEASURED)
+        sample.gb_per_sec =
+            (float)(SIM_CEILING * sim->healthy_share * factor * (1 + SIM_NOISE * sim_normal(sim)));
+    return sample;
+}
+
+static inline void sim_run_round(struct sim *sim, const struct tb_probes *probes)
+{
+    struct tb_error err;
+
+    sim->num_rounds += probes->count > 0;
+    for (int i = 0; i < probes->count; i++) {
+        if (tb_samples_add(&sim->samples, sim_measure(sim, probes->items[i]), &err) != TB_OK)
+            fail_msg("%s", err.message);
+    }
+}
+
+static inline void sim_qualify(struct sim *sim, enum tb_coverage coverage)
+{
+    struct tb_probes probes = {0};
+    struct tb_evidence evidence;
+    struct tb_error err;
+
+    for (int round = 0; round < tb_schedule_num_rounds(&sim->cluster, coverage); round++) {
+        assert_int_equal(tb_schedule_round(&sim->cluster, coverage, round, &probes, &err), TB_OK);
+        sim_run_round(sim, &probes);
+    }
+    evidence = tb_evidence_of(&sim->cluster, &sim->samples, SIM_MIN_RATIO);
+    for (int round = 0; round < TB_MAX_RETEST_ROUNDS && (round == 0 || probes.count > 0); round++) {
+        assert_int_equal(tb_retest_round(&evidence, &probes, &err), TB_OK);
+        sim_run_round(sim, &probes);
+    }
+    assert_int_equal(tb_diagnose(&evidence, &sim->findings, &err), TB_OK);
+    free(probes.items);
+}
+
+#endif

@@ -1,0 +1,225 @@
+/* Each kind of fault, planted alone in a simulated cluster, gives its one finding. */
+#include "simulated_cluster.h"
+
+#define TX   TB_DIRECTION_TX
+#define RX   TB_DIRECTION_RX
+#define BOTH TB_DIRECTION_BOTH
+
+static struct sim sim;
+
+static void plant(enum sim_target target, int index, enum tb_direction direction, double factor)
+{
+    sim.faults[sim.num_faults++] = (struct sim_fault){
+        .target = target, .index = index, .direction = direction, .factor = factor};
+}
+
+static void plant_outcome(enum sim_target target, int index, enum tb_direction direction,
+                          enum tb_outcome outcome)
+{
+    plant(target, index, direction, 1);
+    sim.faults[sim.num_faults - 1].outcome = outcome;
+}
+
+static const struct tb_finding *only_finding(const char *kind, enum tb_subject subject)
+{
+    sim_qualify(&sim, TB_COVERAGE_QUICK);
+    assert_int_equal(sim.findings.count, 1);
+    assert_string_equal(sim.findings.items[0].kind, kind);
+    assert_int_equal(sim.findings.items[0].subject, subject);
+    return &sim.findings.items[0];
+}
+
+static void assert_nic(const struct tb_finding *finding, int nic, enum tb_direction direction)
+{
+    assert_int_equal(finding->severity, TB_SEVERITY_FAIL);
+    assert_int_equal(finding->nic, nic);
+    assert_int_equal(finding->direction, direction);
+}
+
+UNIT_TEST(a_healthy_cluster_passes_in_eight_rounds_at_any_size)
+{
+    for (int num_ranks = 2; num_ranks < 70; num_ranks += 11) {
+        sim_reset(&sim, num_ranks, 8, 1);
+        sim.healthy_share = 1;
+        sim_qualify(&sim, TB_COVERAGE_QUICK);
+        assert_int_equal(sim.findings.count, 0);
+        assert_int_equal(sim.num_rounds, 8);
+    }
+}
+
+UNIT_TEST(a_slow_sender_and_a_slow_receiver_are_told_apart_on_two_nodes)
+{
+    sim_reset(&sim, 2, 2, 1);
+    plant(SIM_NIC, 0, TX, 0.5);
+    plant(SIM_NIC, 3, RX, 0.5);
+    sim_qualify(&sim, TB_COVERAGE_QUICK);
+    assert_int_equal(sim.findings.count, 2);
+    assert_nic(&sim.findings.items[0], 0, TX);
+    assert_nic(&sim.findings.items[1], 3, RX);
+    assert_float_equal(sim.findings.items[0].gb_per_sec, (0.49 * SIM_CEILING), 1.5);
+}
+
+UNIT_TEST(two_nodes_leave_a_host_or_a_lone_nic_in_doubt)
+{
+    sim_reset(&sim, 2, 8, 1);
+    plant(SIM_HOST, 0, TX, 0.5);
+    assert_contains(only_finding("slow", TB_SUBJECT_FABRIC)->evidence,
+                    "cannot tell the sending side of host node from the receiving side of host");
+    sim_reset(&sim, 2, 8, 1);
+    plant(SIM_HOST, 0, BOTH, 0.5);
+    assert_int_equal(only_finding("slow", TB_SUBJECT_FABRIC)->num_suspects, 3);
+    sim_reset(&sim, 2, 1, 1);
+    plant(SIM_NIC, 1, RX, 0.5);
+    assert_int_equal(only_finding("slow", TB_SUBJECT_PAIR)->num_suspects, 2);
+}
+
+UNIT_TEST(a_cut_cable_is_one_finding_also_where_rails_are_not_routed)
+{
+    sim_reset(&sim, 3, 2, 1);
+    plant_outcome(SIM_NIC, 2, BOTH, TB_OUTCOME_UNREACHABLE);
+    assert_nic(only_finding("unreachable", TB_SUBJECT_NIC), 2, BOTH);
+
+    sim_reset(&sim, 4, 4, 1);
+    plant_outcome(SIM_BETWEEN_RAILS, 0, BOTH, TB_OUTCOME_UNREACHABLE);
+    assert_contains(only_finding("unreachable", TB_SUBJECT_FABRIC)->advice, "not routed");
+
+    sim_reset(&sim, 4, 4, 1);
+    sim.cluster.stay_on_rails = true;
+    plant_outcome(SIM_BETWEEN_RAILS, 0, BOTH, TB_OUTCOME_UNREACHABLE);
+    plant_outcome(SIM_NIC, 6, BOTH, TB_OUTCOME_UNREACHABLE);
+    assert_nic(only_finding("unreachable", TB_SUBJECT_NIC), 6, BOTH);
+}
+
+UNIT_TEST(a_lossy_link_warns_at_full_rate_and_fails_once_when_slow)
+{
+    for (int is_slow = 0; is_slow <= 1; is_slow++) {
+        sim_reset(&sim, 4, 2, 1);
+        plant(SIM_NIC, 5, TX, is_slow ? 0.4 : 1);
+        sim.faults[0].has_resends = true;
+        assert_int_equal(only_finding("errors", TB_SUBJECT_NIC)->severity,
+                         is_slow ? TB_SEVERITY_FAIL : TB_SEVERITY_WARN);
+    }
+}
+
+UNIT_TEST(stalls_and_corruption_have_kinds_of_their_own)
+{
+    sim_reset(&sim, 4, 2, 1);
+    plant_outcome(SIM_EVERYTHING, 0, BOTH, TB_OUTCOME_ONLY_SMALL_PACKETS);
+    assert_int_equal(only_finding("mtu", TB_SUBJECT_FABRIC)->num_suspects, 0);
+    sim_reset(&sim, 4, 2, 1);
+    plant_outcome(SIM_NIC, 1, RX, TB_OUTCOME_CORRUPT);
+    assert_nic(only_finding("corrupt", TB_SUBJECT_NIC), 1, RX);
+}
+
+UNIT_TEST(host_memory_tells_a_gpu_from_its_nic)
+{
+    sim_reset(&sim, 4, 8, 1);
+    plant(SIM_GPU, 11, BOTH, 0.5);
+    assert_nic(only_finding("slow", TB_SUBJECT_GPU), 11, BOTH);
+}
+
+UNIT_TEST(one_slow_path_blames_neither_end)
+{
+    struct tb_probes probes = {0};
+    struct tb_error err;
+
+    sim_reset(&sim, 8, 8, 1);
+    assert_int_equal(tb_schedule_round(&sim.cluster, TB_COVERAGE_QUICK, 2, &probes, &err), TB_OK);
+    for (int i = 0; i < TB_MIN(probes.count, 1); i++) {
+        plant(SIM_PAIR, probes.items[i].src, TX, 0.5);
+        sim.faults[0].peer = probes.items[i].dst;
+    }
+    free(probes.items);
+    assert_int_equal(only_finding("slow", TB_SUBJECT_PAIR)->peer_nic, sim.faults[0].peer);
+}
+
+UNIT_TEST(rates_are_judged_by_the_line_and_without_one_by_peers)
+{
+    sim_reset(&sim, 8, 8, 1);
+    sim.healthy_share = 0.6;
+    assert_int_equal(only_finding("slow", TB_SUBJECT_FABRIC)->severity, TB_SEVERITY_FAIL);
+    sim_reset(&sim, 8, 8, 1);
+    sim.healthy_share = 1.5;
+    assert_int_equal(only_finding("implausible", TB_SUBJECT_FABRIC)->severity, TB_SEVERITY_WARN);
+    sim_reset(&sim, 8, 8, 1);
+    sim.nics[0].ceiling_gb_per_sec = 0;
+    sim.healthy_share = 0.1;
+    plant(SIM_NIC, 9, RX, 0.7);
+    assert_nic(only_finding("slow", TB_SUBJECT_NIC), 9, RX);
+}
+
+UNIT_TEST(a_switch_is_told_from_its_uplinks)
+{
+    static const char *const leaves[] = {"leaf0", "leaf1", "leaf2", "leaf3"};
+
+    for (int only_uplinks = 0; only_uplinks <= 1; only_uplinks++) {
+        sim_reset(&sim, 16, 2, 1);
+        sim.cluster.switch_names = leaves;
+        sim.cluster.num_switches = 4;
+        for (int nic = 0; nic < 32; nic++)
+            sim.nics[nic].leaf = nic / 8;
+        plant(only_uplinks ? SIM_UPLINKS : SIM_LEAF, 2, BOTH, 0.5);
+        assert_int_equal(
+            only_finding("slow", only_uplinks ? TB_SUBJECT_UPLINKS : TB_SUBJECT_SWITCH)->place, 2);
+    }
+}
+
+UNIT_TEST(a_nic_without_a_partner_has_not_passed)
+{
+    sim_reset(&sim, 1, 2, 1);
+    assert_int_equal(only_finding("untested", TB_SUBJECT_FABRIC)->severity, TB_SEVERITY_WARN);
+}
+
+static void assert_covers_each_pair_once(int num_ranks, enum tb_coverage coverage)
+{
+    uint8_t num_probes[21][21] = {{0}};
+    struct tb_probes probes = {0};
+    struct tb_error err;
+
+    sim_reset(&sim, num_ranks, 3, 1);
+    for (int round = 0; round < tb_schedule_num_rounds(&sim.cluster, coverage); round++) {
+        int num_roles[21] = {0};
+
+        assert_int_equal(tb_schedule_round(&sim.cluster, coverage, round, &probes, &err), TB_OK);
+        for (int i = 0; i < probes.count; i++) {
+            num_probes[probes.items[i].src][probes.items[i].dst]++;
+            assert_int_equal(num_roles[probes.items[i].src]++ + num_roles[probes.items[i].dst]++,
+                             0);
+        }
+    }
+    free(probes.items);
+    for (int src = 0; src < 3 * num_ranks; src++) {
+        for (int dst = 0; dst < 3 * num_ranks; dst++)
+            assert_int_equal(num_probes[src][dst],
+                             src / 3 != dst / 3 &&
+                                 (coverage == TB_COVERAGE_FULL || src % 3 == dst % 3));
+    }
+}
+
+UNIT_TEST(rail_and_full_cover_their_pairs_once_with_one_role_for_each_nic)
+{
+    for (int num_ranks = 1; num_ranks <= 7; num_ranks++) {
+        assert_covers_each_pair_once(num_ranks, TB_COVERAGE_RAIL);
+        assert_covers_each_pair_once(num_ranks, TB_COVERAGE_FULL);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_healthy_cluster_passes_in_eight_rounds_at_any_size),
+        cmocka_unit_test(a_slow_sender_and_a_slow_receiver_are_told_apart_on_two_nodes),
+        cmocka_unit_test(two_nodes_leave_a_host_or_a_lone_nic_in_doubt),
+        cmocka_unit_test(a_cut_cable_is_one_finding_also_where_rails_are_not_routed),
+        cmocka_unit_test(a_lossy_link_warns_at_full_rate_and_fails_once_when_slow),
+        cmocka_unit_test(stalls_and_corruption_have_kinds_of_their_own),
+        cmocka_unit_test(host_memory_tells_a_gpu_from_its_nic),
+        cmocka_unit_test(one_slow_path_blames_neither_end),
+        cmocka_unit_test(rates_are_judged_by_the_line_and_without_one_by_peers),
+        cmocka_unit_test(a_switch_is_told_from_its_uplinks),
+        cmocka_unit_test(a_nic_without_a_partner_has_not_passed),
+        cmocka_unit_test(rail_and_full_cover_their_pairs_once_with_one_role_for_each_nic),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
