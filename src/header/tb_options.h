@@ -122,6 +122,7 @@ static inline ConfigOptions tb_config_defaults(void)
     config.general.resultsOnAllRanks = 1;
     config.data.blockBytes = 256;
     config.data.validateOnDevice = 1;
+    config.gfx.gfxKernel = GFX_KERNEL_AUTO;
     config.gfx.useSingleTeam = -1;
     config.gfx.wordSize = 4;
     config.gfx.maxHwQueues = 4;

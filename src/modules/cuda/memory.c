@@ -1,0 +1,85 @@
+#include "cuda_module.h"
+
+#include <unistd.h>
+
+/* The driver aligns to less than a page, and a dma-buf must start on one. */
+tb_status cuda_allocate(MemType type, size_t num_bytes, void **memory, struct tb_error *err)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    CUdeviceptr address;
+
+    if (type == MEM_MANAGED)
+        TB_TRY(CUDA(cuMemAllocManaged, &address, num_bytes + page, CU_MEM_ATTACH_GLOBAL));
+    else
+        TB_TRY(CUDA(cuMemAlloc, &address, num_bytes + page));
+    *memory = (void *)((address + page - 1) / page * page);
+    return TB_OK;
+}
+
+void cuda_deallocate(__attribute__((unused)) MemType type, void *memory)
+{
+    CUdeviceptr address;
+
+    if (cuMemGetAddressRange(&address, NULL, (CUdeviceptr)memory) == CUDA_SUCCESS)
+        cuMemFree(address);
+}
+
+tb_status cuda_pin(void *host, size_t num_bytes, void **on_device, struct tb_error *err)
+{
+    CUdeviceptr address;
+
+    TB_TRY(CUDA(cuMemHostRegister, host, num_bytes,
+                CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP));
+    if (CUDA(cuMemHostGetDevicePointer, &address, host, 0) != TB_OK) {
+        cuMemHostUnregister(host);
+        return err->status;
+    }
+    *on_device = (void *)address;
+    return TB_OK;
+}
+
+void cuda_unpin(void *host)
+{
+    cuMemHostUnregister(host);
+}
+
+static tb_status ask_selected(CUdevice_attribute attribute, int *value, struct tb_error *err)
+{
+    CUdevice device;
+
+    TB_TRY(CUDA(cuCtxGetDevice, &device));
+    return CUDA(cuDeviceGetAttribute, value, attribute, device);
+}
+
+tb_status cuda_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
+                             struct tb_error *err)
+{
+    int supported;
+
+    TB_TRY(ask_selected(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, &supported, err));
+    if (!supported)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "the CUDA driver offers no dma-buf on this GPU (it needs a data-centre "
+                            "or workstation GPU and the open kernel modules)");
+    *offset = 0;
+    return CUDA(cuMemGetHandleForAddressRange, fd, (CUdeviceptr)memory, num_bytes,
+                CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+}
+
+void cuda_close_dmabuf(int fd)
+{
+    close(fd);
+}
+
+tb_status cuda_flush_rdma_writes(struct tb_error *err)
+{
+    int ordering, options;
+
+    TB_TRY(ask_selected(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, &ordering, err));
+    TB_TRY(ask_selected(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, &options, err));
+    if (ordering >= CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER ||
+        (options & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) == 0)
+        return TB_OK;
+    return CUDA(cuFlushGPUDirectRDMAWrites, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER);
+}

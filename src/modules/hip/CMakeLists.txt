@@ -1,0 +1,68 @@
+include(Kernels)
+if(NOT TB_GPU_MODULES)
+    tb_skip_module(hip "TB_GPU_MODULES is off")
+    return()
+endif()
+
+set(roots ${ROCM_PATH} $ENV{ROCM_PATH} /opt/rocm)
+find_path(TB_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ${roots} PATH_SUFFIXES include)
+find_path(TB_HSA_INCLUDE_DIR hsa/hsa_ext_amd.h HINTS ${roots} PATH_SUFFIXES include)
+find_library(TB_HIP_LIBRARY amdhip64 HINTS ${roots} PATH_SUFFIXES lib lib64)
+find_library(TB_HSA_LIBRARY hsa-runtime64 HINTS ${roots} PATH_SUFFIXES lib lib64)
+if(NOT (TB_HIP_INCLUDE_DIR AND TB_HSA_INCLUDE_DIR AND TB_HIP_LIBRARY AND TB_HSA_LIBRARY))
+    tb_skip_module(hip "no ROCm (set ROCM_PATH)")
+    return()
+endif()
+
+# ROCm's own Clang if there is one, since it knows the newest GPUs.
+find_program(TB_AMD_CLANG clang PATHS ${roots} PATH_SUFFIXES lib/llvm/bin llvm/bin NO_DEFAULT_PATH)
+find_program(TB_AMD_CLANG NAMES amdclang clang-22 clang-21 clang-20 clang-19 clang-18 clang-17)
+if(NOT TB_AMD_CLANG)
+    tb_skip_module(hip "no Clang 17 or later for its kernels (set TB_AMD_CLANG)")
+    return()
+endif()
+
+tb_gpu_targets(targets gfx)
+if(NOT targets)
+    execute_process(COMMAND ${TB_AMD_CLANG} --target=amdgcn-amd-amdhsa -nogpulib --print-supported-cpus
+                    OUTPUT_VARIABLE known ERROR_VARIABLE known)
+    find_program(TB_AMD_LISTER NAMES rocm_agent_enumerator amdgpu-arch
+                 HINTS ${roots} PATH_SUFFIXES bin llvm/bin)
+    execute_process(COMMAND ${TB_AMD_LISTER} OUTPUT_VARIABLE present ERROR_QUIET TIMEOUT 20)
+    string(REGEX MATCHALL "gfx[0-9a-f]+" known "${known}")
+    string(REGEX MATCHALL "gfx[0-9a-f]+" present "${present}")
+    foreach(target gfx90a gfx942 gfx950 ${present})
+        if(target IN_LIST known AND NOT target IN_LIST targets)
+            list(APPEND targets ${target})
+        endif()
+    endforeach()
+endif()
+if(NOT targets)
+    tb_skip_module(hip "${TB_AMD_CLANG} compiles for no AMD GPU (set TB_AMD_CLANG)")
+    return()
+endif()
+
+file(REAL_PATH ${TB_HIP_LIBRARY} hip_file)
+if(hip_file MATCHES "\\.so\\.5")
+    set(code_version -mcode-object-version=4)
+endif()
+foreach(target IN LISTS targets)
+    set(image ${CMAKE_CURRENT_BINARY_DIR}/${target}.hsaco)
+    tb_compile_kernels(${image} device_amd.h ${TB_AMD_CLANG} -x hip --cuda-device-only
+        --no-gpu-bundle-output -nogpuinc -nogpulib --offload-arch=${target} ${code_version} -Wall -Wextra)
+    list(APPEND images ${image})
+    string(APPEND image_list " X(${target}, \"${image}\")")
+endforeach()
+file(CONFIGURE OUTPUT images.h CONTENT "#define FOR_EACH_IMAGE(X)${image_list}\n")
+set_source_files_properties(images.c PROPERTIES OBJECT_DEPENDS "${images}")
+
+# The order matters where only HSA's headers are in ROCM_PATH, and HIP's are the system's.
+add_library(tb_rocm_headers INTERFACE)
+target_include_directories(tb_rocm_headers SYSTEM INTERFACE ${TB_HSA_INCLUDE_DIR} ${TB_HIP_INCLUDE_DIR})
+target_compile_definitions(tb_rocm_headers INTERFACE __HIP_PLATFORM_AMD__)
+
+tb_add_module(hip module.c devices.c memory.c streams.c engines.c images.c)
+target_include_directories(tb_module_hip PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(tb_module_hip PRIVATE tb_rocm_headers ${TB_HIP_LIBRARY} ${TB_HSA_LIBRARY}
+                                            ${CMAKE_DL_LIBS})
+set_target_properties(tb_module_hip PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

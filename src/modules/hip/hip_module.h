@@ -1,0 +1,73 @@
+/*
+ * What the files of the HIP module share. It keeps to the part of HIP whose binary interface is the
+ * same from ROCm 5.2 to 7, and asks the runtime, not the headers, what else is there.
+ */
+#ifndef TB_MODULES_HIP_HIP_MODULE_H
+#define TB_MODULES_HIP_HIP_MODULE_H
+
+#include "platform/gpu/gpu_ops.h"
+
+#include <hip/hip_runtime_api.h>
+#include <hsa/hsa_ext_amd.h>
+
+/* As hipRuntimeGetVersion() gives them. */
+#define ROCM_VERSION(major, minor) ((major)*10000000 + (minor)*100000)
+
+typedef hipError_t hip_copy_batch_call(void **dsts, void **srcs, size_t *sizes, size_t count,
+                                       void *attributes, size_t *attribute_indices,
+                                       size_t num_attributes, size_t *failed, hipStream_t stream);
+
+extern struct hip_runtime {
+    int version;
+    hip_copy_batch_call *copy_batch; /* NULL before ROCm 7.1 */
+    hsa_agent_t host;
+    hsa_agent_t gpus[TB_MAX_GPUS];
+} hip_runtime;
+
+tb_status hip_check(const char *function, hipError_t result, struct tb_error *err);
+tb_status hsa_check(const char *function, hsa_status_t result, struct tb_error *err);
+
+/** Calls a function of the runtime, and describes a failure in the caller's `err`. */
+#define HIP(function, ...) hip_check(#function, function(__VA_ARGS__), err)
+#define HSA(function, ...) hsa_check(#function, function(__VA_ARGS__), err)
+
+tb_status hip_open(int *num_gpus, struct tb_error *err);
+void hip_close(void);
+tb_status hip_describe(int gpu, int num_gpus, GpuInfo *info, struct tb_error *err);
+tb_status hip_select(int gpu, struct tb_error *err);
+tb_status hip_enable_peer(int peer, struct tb_error *err);
+
+tb_status hip_allocate(MemType type, size_t num_bytes, void **memory, struct tb_error *err);
+void hip_deallocate(MemType type, void *memory);
+tb_status hip_pin(void *host, size_t num_bytes, void **on_device, struct tb_error *err);
+void hip_unpin(void *host);
+tb_status hip_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
+                            struct tb_error *err);
+void hip_close_dmabuf(int fd);
+
+tb_status hip_create_stream(const uint32_t *cu_mask, unsigned num_words, void **stream,
+                            struct tb_error *err);
+void hip_destroy_stream(void *stream);
+tb_status hip_poll_stream(void *stream, bool *idle, struct tb_error *err);
+tb_status hip_create_event(void **event, struct tb_error *err);
+void hip_destroy_event(void *event);
+tb_status hip_record_event(void *stream, void *event, struct tb_error *err);
+tb_status hip_time_events(void *start, void *stop, double *elapsed_ms, struct tb_error *err);
+tb_status hip_set_bytes(void *stream, void *memory, unsigned char byte, size_t num_bytes,
+                        struct tb_error *err);
+tb_status hip_copy(void *stream, const struct tb_gpu_copy *copy, struct tb_error *err);
+tb_status hip_copy_batch(void *stream, const struct tb_gpu_batch *batch, struct tb_error *err);
+tb_status hip_launch(void *stream, const struct tb_gpu_launch *launch, struct tb_error *err);
+
+tb_status hip_load_kernels(const GpuInfo *info, void **kernels, struct tb_error *err);
+void hip_unload_kernels(void *kernels);
+tb_status hip_find_kernel(void *kernels, const char *name, unsigned shared_bytes, void **kernel,
+                          struct tb_error *err);
+
+tb_status hip_create_signal(uint64_t *signal, struct tb_error *err);
+void hip_destroy_signal(uint64_t signal);
+tb_status hip_copy_on_engine(const struct tb_gpu_copy *copy, int engine, uint64_t signal,
+                             struct tb_error *err);
+tb_status hip_poll_signal(uint64_t signal, bool *done, struct tb_error *err);
+
+#endif

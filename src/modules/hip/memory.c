@@ -1,0 +1,84 @@
+#include "hip_module.h"
+
+/* Flags that older headers lack. */
+#define DEVICE_UNCACHED 0x3U
+#define HOST_UNCACHED   0x10000000U
+
+static tb_status allocate(MemType type, size_t num_bytes, void **memory, struct tb_error *err)
+{
+    const unsigned placed = hipHostMallocPortable | hipHostMallocNumaUser;
+
+    switch (type) {
+    case MEM_CPU_COHERENT:
+        return HIP(hipHostMalloc, memory, num_bytes, placed | hipHostMallocCoherent);
+    case MEM_CPU_NONCOHERENT:
+        return HIP(hipHostMalloc, memory, num_bytes, placed | hipHostMallocNonCoherent);
+    case MEM_CPU_UNCACHED:
+        return HIP(hipHostMalloc, memory, num_bytes, placed | HOST_UNCACHED);
+    case MEM_GPU_FINE:
+        return HIP(hipExtMallocWithFlags, memory, num_bytes, hipDeviceMallocFinegrained);
+    case MEM_GPU_UNCACHED:
+        return HIP(hipExtMallocWithFlags, memory, num_bytes, DEVICE_UNCACHED);
+    case MEM_MANAGED:
+        return HIP(hipMallocManaged, memory, num_bytes, hipMemAttachGlobal);
+    default:
+        return HIP(hipMalloc, memory, num_bytes);
+    }
+}
+
+tb_status hip_allocate(MemType type, size_t num_bytes, void **memory, struct tb_error *err)
+{
+    TB_TRY(allocate(type, num_bytes, memory, err));
+    /* Some releases answer so for a kind of memory that the GPU lacks. */
+    if (*memory == NULL)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "the HIP runtime gave a null pointer");
+    return TB_OK;
+}
+
+void hip_deallocate(MemType type, void *memory)
+{
+    if (tb_mem_is_cpu(type))
+        hipHostFree(memory);
+    else
+        hipFree(memory);
+}
+
+tb_status hip_pin(void *host, size_t num_bytes, void **on_device, struct tb_error *err)
+{
+    TB_TRY(HIP(hipHostRegister, host, num_bytes, hipHostRegisterPortable | hipHostRegisterMapped));
+    if (HIP(hipHostGetDevicePointer, on_device, host, 0) == TB_OK)
+        return TB_OK;
+    hipHostUnregister(host);
+    return err->status;
+}
+
+void hip_unpin(void *host)
+{
+    hipHostUnregister(host);
+}
+
+#if HSA_AMD_INTERFACE_VERSION_MINOR >= 1
+/* Not HIP's own export, which gives the whole backing allocation and no offset into it. */
+tb_status hip_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
+                            struct tb_error *err)
+{
+    return HSA(hsa_amd_portable_export_dmabuf, memory, num_bytes, fd, offset);
+}
+
+void hip_close_dmabuf(int fd)
+{
+    hsa_amd_portable_close_dmabuf(fd);
+}
+#else
+tb_status hip_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
+                            struct tb_error *err)
+{
+    (void)memory, (void)num_bytes, (void)fd, (void)offset;
+    return tb_error_set(err, TB_ERR_UNSUPPORTED, "dma-buf needs a build with ROCm 5.6 or later");
+}
+
+void hip_close_dmabuf(int fd)
+{
+    (void)fd;
+}
+#endif
