@@ -132,11 +132,23 @@ static uint32_t bit_if_allocatable(MemType type)
     return 1U << type;
 }
 
+/* Before ROCm 6, only the slow query of all properties tells. */
+static tb_status ask_large_bar(int gpu, int *large_bar, struct tb_error *err)
+{
+    hipDeviceProp_t properties;
+
+    if (hip_runtime.version >= ROCM_VERSION(6, 0))
+        return HIP(hipDeviceGetAttribute, large_bar, hipDeviceAttributeIsLargeBar, gpu);
+    TB_TRY(HIP(hipGetDeviceProperties, &properties, gpu));
+    *large_bar = properties.isLargeBar;
+    return TB_OK;
+}
+
 static tb_status describe_abilities(int gpu, GpuInfo *info, struct tb_error *err)
 {
     int large_bar, managed, pageable;
 
-    TB_TRY(HIP(hipDeviceGetAttribute, &large_bar, hipDeviceAttributeIsLargeBar, gpu));
+    TB_TRY(ask_large_bar(gpu, &large_bar, err));
     TB_TRY(HIP(hipDeviceGetAttribute, &managed, hipDeviceAttributeManagedMemory, gpu));
     TB_TRY(HIP(hipDeviceGetAttribute, &pageable, hipDeviceAttributePageableMemoryAccess, gpu));
     info->largeBar = large_bar != 0;

@@ -16,7 +16,11 @@ bool tb_gpu_select_to_free(struct tb_gpu *gpu)
 {
     struct tb_error ignored;
 
-    return !gpu->gpus->any_abandoned && gpu->ops->select(gpu->index, &ignored) == TB_OK;
+    if (gpu->gpus->any_abandoned)
+        return false;
+    /* If this fails, freeing is still worth a try. */
+    (void)gpu->ops->select(gpu->index, &ignored);
+    return true;
 }
 
 tb_status tb_gpu_enter(struct tb_gpu *gpu, struct tb_error *err)
