@@ -1,0 +1,81 @@
+"""Simulated GPUs, below the product's unchanged HIP or CUDA module.
+
+    product.run("a2a", "1M", env=gpu_double.hip(8))
+    env = gpu_double.cuda(2, dmabuf=False, each={1: {"peer_gbps": 10}})
+
+Launches run the real kernels on the host, at a few hundred MB/s, so keep sizes to a few MiB. With
+`fast=True` no data moves and validation is off, which suits whole presets at any size.
+
+Figures are simulated. A transfer goes at the rate of its slowest memory as its GPU sees it (and a
+kernel at `cu_gbps` for each sub-executor at most), whatever else runs; a launch adds 2 us to a time
+taken by events. The host waits for that long too, so high rates make large sizes quick.
+"""
+
+import pytest
+
+from support import doubles, product
+
+DIRECTORY = doubles.BUILD_DIR / "gpu"
+
+LINK_PCIE, LINK_XGMI = 2, 4
+
+COMMON = {
+    "peers": 0xFF,            # a bit for each GPU that it can reach
+    "dmabuf": True,
+    "pageable": False,        # kernels can use unpinned memory
+    "host_access": False,     # the CPU can touch its memory, as with a real large BAR
+    "local_gbps": 2000, "peer_gbps": 50, "host_gbps": 50, "cu_gbps": 50,
+    "corrupts": False,        # its kernels and GPU-to-GPU copies get the last word wrong
+    "hangs": "never",         # or "transfers" (the same ones never finish), or "always"
+}
+
+AMD = COMMON | {
+    "name": "Simulated AMD GPU", "arch": "gfx942", "cus": 304, "xccs": 8, "engines": 16, "warp": 64,
+    "shared_bytes": 65536, "memory_mib": 196608, "kinds": "GFUM", "large_bar": True,
+    "link_type": LINK_XGMI, "clock_khz": 100_000,
+    "clock_skew": 0,          # ticks by which each XCC is ahead of the one before
+}
+
+NVIDIA = COMMON | {
+    "name": "Simulated NVIDIA GPU", "arch": "sm_90", "cus": 132, "warp": 32,
+    "shared_bytes": 232448, "memory_mib": 81920, "kinds": "GM", "clock_khz": 1_000_000,
+    "ordered_writes": False,  # RDMA writes need no flush
+}
+
+
+def is_built(runtime):
+    return (product.BUILD_DIR / f"transferbench-{runtime}.so").exists()
+
+
+def _text(settings):
+    return ",".join(f"{key}={int(value) if isinstance(value, bool) else value}"
+                    for key, value in settings.items())
+
+
+def _settings(runtime, version, count, each, fast, gpu):
+    if not is_built(runtime):
+        pytest.skip(f"the {runtime} module is not built")
+    assert count <= 8
+    gpus = [{"pci": f"0000:{0x0a + 0x10 * index:02x}:00.0"} | gpu | (each or {}).get(index, {})
+            for index in range(count)]
+    groups = [{"runtime": runtime, "version": version, "moves_data": not fast}, *gpus]
+    settings = {"LD_LIBRARY_PATH": DIRECTORY, "TB_GPU_DOUBLE": ";".join(map(_text, groups))}
+    return settings | ({"ALWAYS_VALIDATE": -1} if fast else {})
+
+
+def hip(count=1, each=None, fast=False, rocm=(7, 1), **gpu):
+    """Settings for `count` AMD GPUs. `gpu` changes them all, and `each[index]` one of them."""
+    return _settings("hip", rocm[0] * 10**7 + rocm[1] * 10**5, count, each, fast, AMD | gpu)
+
+
+def cuda(count=1, each=None, fast=False, **gpu):
+    """The same for NVIDIA GPUs."""
+    return _settings("cuda", 0, count, each, fast, NVIDIA | gpu)
+
+
+def none():
+    """Settings under which no runtime finds a GPU, whatever the machine has; they load quickly."""
+    return {"LD_LIBRARY_PATH": DIRECTORY}
+
+
+RUNTIMES = {"hip": hip, "cuda": cuda}
