@@ -144,6 +144,8 @@ note_end() {
         allow "$REPORT_SEC"
     elif ((rank == 0)); then
         allow "$FINISH_SEC"
+    elif ((status == FAILED_SWEEP)); then
+        failed_sweeps+=("$rank $status")
     fi
 }
 
@@ -172,7 +174,7 @@ show_failures() {
         ((rank == 0)) || tail -n 5 "$scratch/$rank.log" | tr -d '\000-\010\013-\037' | sed 's/^/    /'
     done
     ((${#failures[@]} <= MAX_SHOWN_FAILURES)) ||
-        echo "[ERROR] So did $((${#failures[@]} - MAX_SHOWN_FAILURES)) more ranks"
+        echo "[ERROR] $((${#failures[@]} - MAX_SHOWN_FAILURES)) more ranks failed"
 }
 
 parse_arguments "$@"
@@ -189,7 +191,7 @@ echo "Ranks   : ${#hosts[@]}"
 echo "EnvVars :$(quoted "${settings[@]}")"
 echo "Args    :$(quoted "${arguments[@]}")"
 
-running=("${hosts[@]}") attendants=() failures=()
+running=("${hosts[@]}") attendants=() failures=() failed_sweeps=()
 interrupted=0 stopping=0 deadline=-1 first_status=1
 trap 'interrupted=1' INT TERM HUP
 for rank in "${!hosts[@]}"; do
@@ -199,6 +201,8 @@ done
 wait_for_ranks
 
 ((interrupted)) && exit "$INTERRUPTED"
+# Status 2 is a result when rank 0 reports it, and otherwise the failure of a worker.
+((first_status != 0)) || failures+=("${failed_sweeps[@]}")
 show_failures >&2
 if ((${#failures[@]} == 0 && stopping)); then
     echo "[ERROR] Some ranks were still running $FINISH_SEC s after rank 0, and were ended" >&2

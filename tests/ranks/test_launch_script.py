@@ -164,6 +164,14 @@ def test_a_killed_worker_is_named(launcher):
     assert "[ERROR] Rank 1 (localhost) was ended by signal 9" in outcome.err
 
 
+@pytest.mark.parametrize("status", (1, 2))
+def test_a_worker_that_fails_alone_fails_the_job(launcher, status):
+    outcome = launcher.start("--", "report", f"status={status}@1").finish()
+    assert outcome.status == 1
+    assert f"[ERROR] Rank 1 (localhost) ended with status {status}" in outcome.err
+    assert "    rank 1 of 3" in outcome.err
+
+
 def test_a_host_that_ssh_refuses_ends_the_ranks_that_wait_for_it(launcher):
     outcome = launcher.start("--", "busy=100", hosts="127.0.0.1,localhost,stranger").finish(30)
     assert outcome.status == 1
