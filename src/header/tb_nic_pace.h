@@ -3,8 +3,11 @@
  *
  * A fast link needs many large requests in flight. On a slow link the same requests would take so
  * long to complete, and to let others through, that it would look dead. So the window of bytes in
- * flight starts small and doubles with each round trip for as long as completions come promptly.
- * It is posted in bursts of a fraction of the window, and each burst ends in one completion.
+ * flight starts at what a very slow link moves in a quarter of the timeout, and grows until a
+ * completion takes that long. It is posted in small bursts, and each ends in one completion.
+ *
+ * The window is no tighter than the timeout demands. Where acknowledgements queue behind opposite
+ * traffic, the direction with the smaller window would lose rate in proportion.
  */
 #ifndef TB_NIC_PACE_H
 #define TB_NIC_PACE_H
@@ -21,8 +24,9 @@ struct tb_nic_pace {
     size_t chunk_bytes;     /* the largest request */
     size_t max_burst_bytes; /* whole packets, or whole chunks */
     size_t bursts_per_window;
+    size_t min_window_bytes;
     size_t max_window_bytes;
-    int64_t prompt_ns; /* a completion within this time is prompt on any path */
+    int64_t target_ns; /* the wait for a completion at which the window stops growing */
 
     size_t window_bytes;
     int64_t quickest_ns; /* the shortest wait so far, which shows how long the path is */
@@ -43,42 +47,28 @@ static inline int tb_nic_queue_depth(const NicOptions *options, int num_queue_pa
     return TB_MIN(depth, device_max_completions / num_queue_pairs);
 }
 
-/** The time after which a queue pair sends again; 0 where it never does. */
-static inline double tb_nic_ack_timeout_sec(int code)
-{
-    return code == 0 ? 0 : 4.096e-6 * (double)(UINT64_C(1) << code);
-}
-
-/** Waits grow to about twice this, which must stay well short of both timeouts. */
-static inline double tb_nic_prompt_sec(const NicOptions *options)
-{
-    const double scheduling_noise_sec = 0.01, longest_sec = 1;
-    double ack_sec = tb_nic_ack_timeout_sec(options->qpTimeout);
-    double seconds = TB_MIN(options->timeoutSec / 8, ack_sec > 0 ? ack_sec / 4 : longest_sec);
-
-    return TB_MIN(TB_MAX(seconds, scheduling_noise_sec), longest_sec);
-}
-
 /** @pre every number is positive */
 static inline struct tb_nic_pace tb_nic_pace_new(const NicOptions *options, int num_queue_pairs,
                                                  int depth, int mtu_bytes, size_t max_message_bytes)
 {
-    const double slow_link_bytes_per_sec = 64 * 1024;
+    const double slow_link_bytes_per_sec = 125e3, shortest_sec = 0.01, longest_sec = 4;
     size_t burst_requests = (size_t)TB_MIN(TB_MAX(depth / 4, 1), TB_NIC_MAX_BURST_REQUESTS);
     size_t limit_bytes = TB_MIN(options->chunkBytes, max_message_bytes);
-    double prompt_sec = tb_nic_prompt_sec(options);
+    double target_sec = TB_MIN(TB_MAX(options->timeoutSec / 4, shortest_sec), longest_sec);
     struct tb_nic_pace pace;
 
     pace.packet_bytes = (size_t)mtu_bytes;
     pace.chunk_bytes = TB_MIN(limit_bytes, TB_NIC_MAX_BURST_BYTES);
     pace.max_burst_bytes =
         pace.chunk_bytes * TB_MIN(burst_requests, TB_NIC_MAX_BURST_BYTES / pace.chunk_bytes);
-    pace.bursts_per_window = TB_MAX((size_t)8, 2 * (size_t)num_queue_pairs);
+    pace.bursts_per_window = TB_MAX((size_t)16, 4 * (size_t)num_queue_pairs);
     pace.max_window_bytes =
         TB_MAX(pace.bursts_per_window, (size_t)num_queue_pairs * (size_t)depth) *
         TB_NIC_MAX_BURST_BYTES;
-    pace.prompt_ns = (int64_t)(prompt_sec * 1e9);
-    pace.window_bytes = TB_MAX((size_t)(prompt_sec * slow_link_bytes_per_sec), pace.packet_bytes);
+    pace.target_ns = (int64_t)(target_sec * 1e9);
+    pace.min_window_bytes =
+        TB_MAX((size_t)(target_sec * slow_link_bytes_per_sec), pace.packet_bytes);
+    pace.window_bytes = pace.min_window_bytes;
     pace.quickest_ns = INT64_MAX / 4;
     return pace;
 }
@@ -91,18 +81,24 @@ static inline size_t tb_nic_pace_burst_bytes(const struct tb_nic_pace *pace)
     return TB_MIN(TB_MAX(num_packets, (size_t)1) * pace->packet_bytes, pace->max_burst_bytes);
 }
 
-/** Learns from a burst that completed @p wait_ns after it was posted. */
+/**
+ * Learns from a burst that completed @p wait_ns after it was posted. The change is smooth in the
+ * wait, so that Transfers which share a link keep like windows, and so like shares.
+ */
 static inline void tb_nic_pace_observe(struct tb_nic_pace *pace, size_t num_bytes, int64_t wait_ns)
 {
-    int64_t prompt_ns;
+    /* More than the burst that a shaper lets through before it shows its true rate. */
+    const size_t proven_bytes = (size_t)1 << 20;
+    double load, gain, window_bytes;
 
     /* A long path is not a slow one: it needs a large window, however long the waits are. */
     pace->quickest_ns = TB_MIN(pace->quickest_ns, wait_ns);
-    prompt_ns = TB_MAX(pace->prompt_ns, 2 * pace->quickest_ns);
-    if (wait_ns <= prompt_ns)
-        pace->window_bytes = TB_MIN(pace->window_bytes + num_bytes, pace->max_window_bytes);
-    else if (wait_ns > 2 * prompt_ns)
-        pace->window_bytes -= TB_MIN(num_bytes / 2, pace->window_bytes - pace->packet_bytes);
+    load = (double)wait_ns / (double)TB_MAX(pace->target_ns, 3 * pace->quickest_ns);
+    gain =
+        pace->window_bytes >= proven_bytes && load < 1.0 / 64 ? 16 : TB_MAX(1 - load * load, -0.5);
+    window_bytes = (double)pace->window_bytes + gain * (double)num_bytes;
+    pace->window_bytes = (size_t)TB_MAX(window_bytes, (double)pace->min_window_bytes);
+    pace->window_bytes = TB_MIN(pace->window_bytes, pace->max_window_bytes);
 }
 
 /** Whether a 24-bit packet sequence number lies ahead of an earlier one. */

@@ -69,6 +69,16 @@ UNIT_TEST(one_queue_pair_fills_a_fast_link_from_a_cold_start)
     assert_true(simulate(link_400g, 0.01, 1, (size_t)256 << 20).share_of_link > 0.99);
 }
 
+UNIT_TEST(many_queue_pairs_soon_get_large_requests_on_a_fast_link)
+{
+    NicOptions options = tb_config_defaults().nic;
+    struct tb_nic_pace pace = tb_nic_pace_new(&options, 256, 16, 4096, (size_t)1 << 30);
+
+    for (size_t done = 0; done < (size_t)20 << 20; done += tb_nic_pace_burst_bytes(&pace))
+        tb_nic_pace_observe(&pace, tb_nic_pace_burst_bytes(&pace), 300000);
+    assert_int_equal(tb_nic_pace_burst_bytes(&pace), TB_NIC_MAX_BURST_BYTES);
+}
+
 UNIT_TEST(a_long_path_is_not_taken_for_a_slow_one)
 {
     const struct link far = {10e6, 0.2, 0};
@@ -87,7 +97,6 @@ UNIT_TEST(a_slow_link_stays_full_and_never_falls_silent)
 
             assert_true(outcome.share_of_link > 0.99);
             assert_true(outcome.longest_wait_sec < timeouts_sec[i] / 2);
-            assert_true(outcome.longest_wait_sec < tb_nic_ack_timeout_sec(18));
             link.credit_bytes = 64 * 1024;
             outcome = simulate(link, timeouts_sec[i], num_queue_pairs, 4 << 20);
             assert_true(outcome.longest_silence_sec < timeouts_sec[i] / 2);
@@ -116,7 +125,7 @@ UNIT_TEST(a_burst_always_fits_the_limits)
             assert_in_range(num_bytes, 1,
                             pace.chunk_bytes * (size_t)TB_MIN(depth, TB_NIC_MAX_BURST_REQUESTS));
             tb_nic_pace_observe(&pace, num_bytes, INT64_C(1) << tb_random_below(&random, 40));
-            assert_in_range(pace.window_bytes, pace.packet_bytes, pace.max_window_bytes);
+            assert_in_range(pace.window_bytes, pace.min_window_bytes, pace.max_window_bytes);
         }
     }
 }
@@ -145,6 +154,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_queue_pair_fills_a_fast_link_from_a_cold_start),
+        cmocka_unit_test(many_queue_pairs_soon_get_large_requests_on_a_fast_link),
         cmocka_unit_test(a_long_path_is_not_taken_for_a_slow_one),
         cmocka_unit_test(a_slow_link_stays_full_and_never_falls_silent),
         cmocka_unit_test(a_burst_always_fits_the_limits),
