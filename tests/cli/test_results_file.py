@@ -45,16 +45,9 @@ def test_the_file_holds_what_the_table_shows():
     assert f"Transfer 0    │{transfer['avgBandwidthGbPerSec']:8.3f} GB/s" in outcome.out
 
 
-def keys_of(value):
-    if isinstance(value, dict):
-        return set(value).union(*map(keys_of, value.values()))
-    return set().union(*map(keys_of, value)) if isinstance(value, list) else set()
-
-
 def test_the_manual_names_every_key():
-    page = (product.SOURCE_DIR / "docs/output.md").read_text()
     document = quick.run(NCCL_IB_TC=1).json | {"settings": None, "topology": None}
-    assert [key for key in keys_of(document) if f"`{key}`" not in page] == []
+    assert quick.undocumented_keys(document) == []
 
 
 def test_text_that_is_not_utf8_stays_text(tmp_path):
