@@ -89,6 +89,9 @@ const struct tb_executor_ops *tb_executor_ops_of(ExeType type);
 /** Adds a warning to the test's results. Not from `run`. */
 TB_PRINTF(2, 3) void tb_executor_warn(struct tb_executor *executor, const char *format, ...);
 
+/** Warns of each live task that has too few bytes for its SubExecutors, called @p units. */
+void tb_executor_warn_of_idle(struct tb_executor *executor, const char *units);
+
 static inline bool tb_task_is_live(const struct tb_task *task)
 {
     return task->error.status == TB_OK;

@@ -3,6 +3,7 @@
 #define TRANSFERBENCH_H
 
 #include "tb_context.h"
+#include "tb_gpu_probes.h"
 #include "tb_memory_choice.h"
 #include "tb_pair_failures.h"
 #include "tb_pair_schedule.h"

@@ -1,6 +1,6 @@
 #include "platform/gpu/gpu_device.h"
 
-#include <unistd.h>
+#include "platform/memory/pages.h"
 
 tb_status tb_gpu_select(struct tb_gpu *gpu, struct tb_error *err)
 {
@@ -86,34 +86,27 @@ tb_status tb_gpu_download(struct tb_gpu *gpu, const void *src, size_t num_bytes,
     return tb_gpu_finish(gpu, num_bytes, err);
 }
 
-static size_t whole_pages(size_t num_bytes)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-
-    return (num_bytes + page - 1) / page * page;
-}
-
 tb_status tb_gpu_scratch_reserve_device(struct tb_gpu *gpu, struct tb_gpu_scratch *scratch,
                                         size_t num_bytes, struct tb_error *err)
 {
     if (num_bytes <= scratch->num_bytes)
         return TB_OK;
     tb_gpu_scratch_release(gpu, scratch);
-    TB_TRY(gpu->ops->allocate(MEM_GPU, whole_pages(num_bytes), &scratch->on_device, err));
-    scratch->num_bytes = whole_pages(num_bytes);
+    TB_TRY(gpu->ops->allocate(MEM_GPU, tb_pages_round_up(num_bytes), &scratch->on_device, err));
+    scratch->num_bytes = tb_pages_round_up(num_bytes);
     return TB_OK;
 }
 
 tb_status tb_gpu_scratch_reserve_host(struct tb_gpu *gpu, struct tb_gpu_scratch *scratch,
                                       size_t num_bytes, struct tb_error *err)
 {
-    size_t size = whole_pages(num_bytes);
+    size_t size = tb_pages_round_up(num_bytes);
     void *memory;
 
     if (num_bytes <= scratch->num_bytes)
         return TB_OK;
     tb_gpu_scratch_release(gpu, scratch);
-    memory = aligned_alloc(whole_pages(1), size);
+    memory = aligned_alloc(tb_pages_round_up(1), size);
     if (memory == NULL)
         return tb_error_no_memory(err);
     memset(memory, 0, size);

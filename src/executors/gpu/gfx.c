@@ -1,0 +1,204 @@
+/* The G executor: a kernel that sums its sources into its destinations. */
+#include "executors/gpu/kernel_executor.h"
+#include "tb_config_check.h"
+#include "tb_gfx_shape.h"
+
+/* No sum of the usual sources gives it, so a read-only Transfer stores nothing. */
+#define SINK_KEY (-0.3F)
+
+static tb_status check_options(const ConfigOptions *config, struct tb_error *err)
+{
+    const GfxOptions *gfx = &config->gfx;
+    const struct tb_bounded_field fields[] = {
+        TB_BOUNDED(config, gfx.blockOrder, 0, 2, 1),
+        TB_BOUNDED(config, gfx.blockSize, 0, TB_MAX_BLOCK_SIZE, TB_GFX_MIN_BLOCK_SIZE),
+        TB_BOUNDED(config, gfx.gfxKernel, GFX_KERNEL_AUTO, GFX_KERNEL_COPY, 1),
+        TB_BOUNDED(config, gfx.numPrefXccs, 0, TB_MAX_XCC_PREFS, 1),
+        TB_BOUNDED(config, gfx.seType, 0, 1, 1),
+        TB_BOUNDED(config, gfx.temporalMode, 0, 3, 1),
+        TB_BOUNDED(config, gfx.unrollFactor, 0, 32, gfx->unrollFactor > 8 ? 16 : 1),
+        TB_BOUNDED(config, gfx.waveOrder, 0, 5, 1),
+        TB_BOUNDED(config, gfx.wordSize, 1, 4, gfx->wordSize > 1 ? 2 : 1),
+    };
+
+    return tb_check_fields(fields, TB_COUNT(fields), err);
+}
+
+static tb_status check_xcc_table(const GpuInfo *gpu, const GfxOptions *gfx,
+                                 const Transfer *transfer, int num_gpus, struct tb_error *err)
+{
+    int xcc;
+
+    if (gfx->numPrefXccs == 0)
+        return TB_OK;
+    if (tb_gpu_is_nvidia(gpu))
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "XCC_PREF_TABLE needs an AMD GPU");
+    if (gfx->numPrefXccs != num_gpus * num_gpus)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "XCC_PREF_TABLE needs %d entries for %d GPU(s) (got %d)",
+                            num_gpus * num_gpus, num_gpus, gfx->numPrefXccs);
+    xcc = tb_gfx_preferred_xcc(gfx, transfer, num_gpus);
+    if (xcc < -1 || xcc >= gpu->numXccs)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "XCC_PREF_TABLE names XCC %d on GPU %d, which has %d", xcc,
+                            transfer->exeDevice.exeIndex, gpu->numXccs);
+    return TB_OK;
+}
+
+static tb_status gfx_check(const Topology *topology, const ConfigOptions *config,
+                           const Transfer *transfer, struct tb_route route, struct tb_error *err)
+{
+    const GpuInfo *gpu = tb_topology_gpu_of(topology, route.exe);
+
+    TB_TRY(check_options(config, err));
+    if (config->gfx.temporalMode != 0 && tb_gpu_is_nvidia(gpu))
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "GFX_TEMPORAL above 0 needs an AMD GPU");
+    TB_TRY(tb_gpu_check_sub_index(gpu, transfer, "XCC", gpu->numXccs, err));
+    TB_TRY(check_xcc_table(gpu, &config->gfx, transfer, topology->ranks[route.exe.exeRank].numGpus,
+                           err));
+    return tb_gpu_check_reach(gpu, transfer, gpu->pageableAccess, err);
+}
+
+/* The runtime deals the bits of its mask to the XCCs in turn. */
+static tb_status spread_cu_mask(struct tb_executor *executor, const GpuInfo *gpu,
+                                struct tb_gpu_cu_mask *mask, struct tb_error *err)
+{
+    const uint32_t *wanted = executor->config->gfx.cuMask;
+    int num_xccs = TB_MAX(gpu->numXccs, 1);
+    int num_cus = TB_MIN(gpu->numCus, 32 * TB_GPU_MASK_WORDS) / num_xccs;
+
+    for (int cu = 0; cu < 32 * TB_CU_MASK_WORDS; cu++) {
+        if ((wanted[cu / 32] >> cu % 32 & 1U) == 0)
+            continue;
+        if (tb_gpu_is_nvidia(gpu)) {
+            tb_executor_warn(executor, "CU_MASK has no effect on NVIDIA GPUs");
+            return TB_OK;
+        }
+        if (cu >= num_cus && mask->num_words == 0)
+            return tb_error_set(err, TB_ERR_INVALID,
+                                "CU_MASK starts at CU %d, but GPU %d has %d in each XCC", cu,
+                                executor->device.exeIndex, num_cus);
+        if (cu >= num_cus) {
+            tb_executor_warn(executor, "CU_MASK names CU %d, but GPU %d has %d in each XCC", cu,
+                             executor->device.exeIndex, num_cus);
+            return TB_OK;
+        }
+        for (int bit = cu * num_xccs; bit < (cu + 1) * num_xccs; bit++)
+            mask->words[bit / 32] |= 1U << bit % 32;
+        mask->num_words = (unsigned)(num_cus * num_xccs + 31) / 32;
+    }
+    return TB_OK;
+}
+
+static struct tb_gfx_load measure_load(const struct tb_kernel_state *state)
+{
+    struct tb_gfx_load load = {.num_units = tb_kernel_count_units(state)};
+
+    for (int i = 0; i < state->common.num_tasks; i++) {
+        const struct tb_kernel_task *task = &state->tasks[i];
+
+        load.max_unit_bytes = TB_MAX(load.max_unit_bytes,
+                                     state->common.tasks[i]->transfer->numBytes / task->num_units);
+        load.sums |= task->num_srcs > 1 || task->num_dsts > 1;
+    }
+    return load;
+}
+
+static void name_kernel(struct tb_executor *executor, struct tb_gfx_shape shape, bool must_sum,
+                        struct tb_kernel_choice *choice)
+{
+    int wanted = executor->config->gfx.gfxKernel;
+    int roomy_size = tb_gfx_roomy_block_size(shape.unroll, shape.word_size);
+
+    if (must_sum && wanted == GFX_KERNEL_COPY)
+        tb_executor_warn(executor,
+                         "GFX_KERNEL=1 suits one source and one destination at most, so GPU %d "
+                         "uses the summing kernel",
+                         executor->device.exeIndex);
+    snprintf(choice->name, sizeof choice->name, "tb_%s_w%d_u%d%s",
+             must_sum || wanted == GFX_KERNEL_REDUCE ? "sum" : "copy", shape.word_size,
+             shape.unroll,
+             roomy_size < TB_MAX_BLOCK_SIZE && shape.block_size <= roomy_size ? "_narrow" : "");
+}
+
+static void share_task(const struct tb_gpu_state *state, struct tb_gfx_shape shape, bool by_ticket,
+                       struct tb_kernel_task *task)
+{
+    const GfxOptions *gfx = &state->executor->config->gfx;
+    bool is_team = gfx->useSingleTeam > 0;
+    struct tb_gfx_strides strides = tb_gfx_nest_strides(
+        shape, state->gpu->info.warpSize, is_team ? (int)task->num_units : 1, gfx->waveOrder);
+    uint64_t width = (uint64_t)shape.word_size;
+
+    task->unroll_stride = strides.unroll;
+    task->wave_stride = strides.wave;
+    task->unit_stride = strides.unit;
+    task->tile_words = strides.tile * width;
+    if (is_team)
+        task->sharing = TB_SHARE_TEAM;
+    if (by_ticket) {
+        uint64_t num_vectors = task->end_word / width - (task->first_word + width - 1) / width;
+
+        task->sharing = TB_SHARE_TICKETS;
+        task->pass_words = (num_vectors / strides.tile + 1) * task->tile_words;
+    }
+}
+
+static void share_tasks(struct tb_kernel_state *state, struct tb_gfx_shape shape,
+                        struct tb_kernel_choice *choice)
+{
+    const ConfigOptions *config = state->common.executor->config;
+    const struct tb_gpu *gpu = state->common.gpu;
+    /* Blocks that queue are dealt their work by the GPU itself. */
+    bool allows_tickets = !choice->blocks_queue && config->general.numSubIterations > 0;
+
+    for (int i = 0; i < state->common.num_tasks; i++) {
+        const Transfer *transfer = state->common.tasks[i]->transfer;
+        struct tb_kernel_task *task = &state->tasks[i];
+
+        share_task(&state->common, shape,
+                   allows_tickets && tb_gfx_suits_tickets(&gpu->info, config, shape,
+                                                          transfer->numBytes, (int)task->num_units),
+                   task);
+        task->xcc = tb_gfx_preferred_xcc(&config->gfx, transfer, gpu->gpus->count);
+        if (task->xcc >= 0)
+            choice->arguments.xcc_copies = (uint32_t)gpu->info.numXccs;
+    }
+}
+
+static tb_status gfx_prepare(struct tb_executor *executor, struct tb_error *err)
+{
+    const GfxOptions *gfx = &executor->config->gfx;
+    const GpuInfo *gpu = tb_topology_gpu_of(executor->topology, executor->device);
+    struct tb_kernel_choice choice = {.block_order = gfx->blockOrder,
+                                      .block_order_variable = "GFX_BLOCK_ORDER"};
+    struct tb_gfx_shape shape;
+    struct tb_gfx_load load;
+
+    TB_TRY(tb_kernel_state_open(executor, err));
+    TB_TRY(spread_cu_mask(executor, gpu, &choice.cu_mask, err));
+    load = measure_load(executor->state);
+    shape = tb_gfx_choose_shape(gpu, gfx, load);
+    name_kernel(executor, shape, load.sums, &choice);
+    choice.blocks_queue = tb_gfx_blocks_queue(gpu, shape, load.num_units);
+    choice.arguments = (struct tb_transfer_arguments){
+        .block_threads = (uint32_t)shape.block_size,
+        .warp_shift = (uint32_t)__builtin_ctz((unsigned)gpu->warpSize),
+        .xcc_copies = 1,
+        .temporal_mode = (uint32_t)gfx->temporalMode,
+        .sink_key = SINK_KEY,
+        .units_are_warps = gfx->seType != 0,
+    };
+    share_tasks(executor->state, shape, &choice);
+    return tb_kernel_state_load(executor->state, &choice, err);
+}
+
+const struct tb_executor_ops tb_gfx_executor = {
+    .max_srcs = TB_MAX_SRCS,
+    .max_dsts = TB_MAX_DSTS,
+    .check = gfx_check,
+    .prepare = gfx_prepare,
+    .run = tb_kernel_executor_run,
+    .release = tb_kernel_executor_release,
+    .forget = tb_gpu_executor_forget,
+};

@@ -1,0 +1,57 @@
+/* What the four GPU executors have in common. */
+#ifndef TB_EXECUTORS_GPU_GPU_EXECUTOR_H
+#define TB_EXECUTORS_GPU_GPU_EXECUTOR_H
+
+#include "executors/executor.h"
+#include "executors/gpu/lanes.h"
+
+/** The first member of each one's state. */
+struct tb_gpu_state {
+    struct tb_executor *executor;
+    struct tb_gpu *gpu;
+    struct tb_gpu_lanes *lanes;
+    struct tb_task **tasks; /* those that were live when the test was prepared */
+    int num_tasks;
+    struct tb_gpu_work work;
+};
+
+/** Memory @p index of a Transfer: its sources, and then its destinations. */
+static inline MemDevice tb_gpu_memory_at(const Transfer *transfer, int index)
+{
+    return index < transfer->numSrcs ? transfer->srcs[index]
+                                     : transfer->dsts[index - transfer->numSrcs];
+}
+
+/** The GPU that holds this memory, or TB_GPU_HOST. */
+static inline int tb_gpu_holding(MemDevice memory)
+{
+    return tb_mem_is_gpu(memory.memType) ? memory.memIndex : TB_GPU_HOST;
+}
+
+/** Refuses another GPU's memory without peer access, and unpinned memory unless it is allowed. */
+tb_status tb_gpu_check_reach(const GpuInfo *gpu, const Transfer *transfer, bool allows_unpinned,
+                             struct tb_error *err);
+
+/** Refuses a sub-index beyond the @p count that the GPU has of @p noun; any, for no noun. */
+tb_status tb_gpu_check_sub_index(const GpuInfo *gpu, const Transfer *transfer, const char *noun,
+                                 int count, struct tb_error *err);
+
+/**
+ * Sets `executor->state` to @p state_bytes zeroed bytes that start with a tb_gpu_state, enables
+ * peer access, and fills in the work for one lane for each task.
+ */
+tb_status tb_gpu_state_open(struct tb_executor *executor, size_t state_bytes, struct tb_error *err);
+
+/** The SubExecutors of a task that have bytes to move. */
+int tb_gpu_count_busy(const struct tb_gpu_state *state, const struct tb_task *task);
+
+/** Makes the lanes of `state->work`, and warns if they are too many. */
+tb_status tb_gpu_state_reserve(struct tb_gpu_state *state, const struct tb_gpu_cu_mask *cu_mask,
+                               struct tb_error *err);
+
+/** Times the executor by the host's clock and, if each has a lane, the tasks by their lanes. */
+tb_status tb_gpu_executor_run(struct tb_executor *executor, struct tb_error *err);
+void tb_gpu_executor_release(struct tb_executor *executor);
+void tb_gpu_executor_forget(void *retained);
+
+#endif
