@@ -15,7 +15,7 @@ from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
 from typing import Optional
 
-from support import doubles, product
+from support import doubles, gpu_double, product
 
 BUILD_DIR = doubles.BUILD_DIR / "verbs"
 
@@ -169,7 +169,7 @@ class Node:
     def settings(self):
         own = {"LD_LIBRARY_PATH": BUILD_DIR, "TB_VERBS_DOUBLE_NODE": self.dir / "node.json",
                "TB_VERBS_DOUBLE_FABRIC": self.dir.parent / "fabric"}
-        return doubles.combine(own, self.log.settings, self.env)
+        return doubles.combine(own, gpu_double.none(), self.log.settings, self.env)
 
     def rtr_calls(self, **arguments):
         return self.log.calls("ibv_modify_qp", state="RTR", **arguments)
