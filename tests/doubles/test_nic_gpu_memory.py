@@ -12,6 +12,7 @@ BOTH_WAYS = pytest.mark.parametrize("read", [False, True])
 EXPORTS = {"hip": "hsa_amd_portable_export_dmabuf", "cuda": "cuMemGetHandleForAddressRange"}
 # Choosing the GPU in order to free its memory, and trying which kinds of memory it has.
 SURVIVABLE = {"hipSetDevice", "cuCtxSetCurrent", "hipExtMallocWithFlags"}
+CALLED_BACK_BY = {"hsa_agent_get_info": "hsa_iterate_agents"}
 
 
 def gpu_nodes(tmp_path, runtime, num_nics=1, gpu=None, **settings):
@@ -129,7 +130,8 @@ def test_failing_each_gpu_call_gives_a_message_and_leaks_nothing(tmp_path, runti
             assert name in messages(outcome, "[ERROR]")
         elif "No GPU on rank 1" in outcome.out:
             # The PCI bus has no GPU, so a runtime that does not start is no error.
-            assert name in outcome.json["topology"]["ranks"][1]["gpuProblem"]
+            problem = outcome.json["topology"]["ranks"][1]["gpuProblem"]
+            assert CALLED_BACK_BY.get(name, name) in problem
         else:
             assert function in SURVIVABLE and methods(outcome) == {"dmabuf"}
     assert {EXPORTS[runtime], "ibv_reg_dmabuf_mr"} < tried
