@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from support import lab
-from support.nic_presets import bandwidths, cells, section, shape
+from support import doubles, gpu_double, lab, verbs_double
+from support.nic_presets import bandwidths, cells, section, shape, transfers
 
 cluster = lab.fixture(nodes=2, nics=2)
 
@@ -50,6 +50,15 @@ def test_all_to_all_by_rail_with_a_cut_cable(cluster):
     assert [rank.status for rank in ranks] == [2, 2], ranks[0].out
     assert {pair: figure is not None for pair, figure in bandwidths(ranks[0]).items()} == {
         (0, 2): True, (2, 0): True, (1, 3): False, (3, 1): False}
+
+
+def test_gpu_all_to_all_through_dma_buf(cluster):
+    env = doubles.combine(QUICK, gpu_double.hip(2), verbs_double.DMABUF_SHIM)
+    [outcome] = cluster.run("a2a_n", "64K", env=env, nodes=[0])
+    assert outcome.status == 0, outcome.out
+    assert transfers(outcome) == [f"R0U{i}->R0N{i}.{j}->R0U{j}" for i in (0, 1) for j in (0, 1)]
+    assert shape(cells(section(outcome, "SRC\\DST", "RTotal"))) == ["####", "####", "#####"]
+    assert [item["used"]["dstRegistration"] for item in outcome.json["nics"]] == ["dmabuf"] * 2
 
 
 def cvs_discover(output):

@@ -2,7 +2,7 @@
 
 import re
 
-from support import hosts
+from support import gpu_double, hosts
 from support.verbs_double import Fabric
 
 CELL = re.compile(r"(?<!\S)(\d+\.\d+|FAIL|N/A)(?!\S)")
@@ -10,10 +10,11 @@ QUICK = {"NUM_ITERATIONS": 2, "NUM_WARMUPS": 1, "NIC_QP_TIMEOUT": 8}
 
 
 def fabric_of(directory, *nodes):
-    """A host of its own for each list of devices."""
+    """A host of its own, without GPUs, for each list of devices."""
     fabric = Fabric(directory)
     for rank, devices in enumerate(nodes):
-        fabric.node(*devices, env=hosts.Host(f"host{rank}").settings(directory))
+        fabric.node(*devices,
+                    env=hosts.Host(f"host{rank}").settings(directory) | gpu_double.none())
     return fabric
 
 
