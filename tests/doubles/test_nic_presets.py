@@ -175,3 +175,11 @@ def test_csv(tmp_path, preset, label):
 def test_a2a_n_needs_a_gpu(tmp_path):
     outcome = run_preset("a2a_n", like_nodes(tmp_path, 1, 2), status=2)
     assert outcome.lines("[ERROR] there is no GPU")
+
+
+@pytest.mark.parametrize("preset", ["nicp2p", "nicrings", "nica2a"])
+def test_ranks_without_figures_print_none_and_exit_alike(tmp_path, preset):
+    fabric = fabric_of(tmp_path, [nic(), nic(state=DOWN)], [nic(), nic()])
+    first, second = fabric.run(preset, "64K", env={"TB_SINGLE_LOG": 1, "SHOW_DETAILS": 1})
+    assert (first.status, second.status) == (2, 2)
+    assert " FAIL " in first.out and "│" not in second.out
