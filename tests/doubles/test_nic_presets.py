@@ -3,8 +3,8 @@
 import pytest
 
 from support import hosts
-from support.nic_presets import (bandwidths, cells, fabric_of, masked, run_preset, section, shape,
-                                 transfers)
+from support.nic_presets import (QUICK, bandwidths, cells, fabric_of, masked, run_preset, section,
+                                 shape, transfers)
 from support.verbs_double import DOWN, Fabric, nic
 
 
@@ -179,7 +179,8 @@ def test_a2a_n_needs_a_gpu(tmp_path):
 
 @pytest.mark.parametrize("preset", ["nicp2p", "nicrings", "nica2a"])
 def test_ranks_without_figures_print_none_and_exit_alike(tmp_path, preset):
-    fabric = fabric_of(tmp_path, [nic(), nic(state=DOWN)], [nic(), nic()])
-    first, second = fabric.run(preset, "64K", env={"TB_SINGLE_LOG": 1, "SHOW_DETAILS": 1})
-    assert (first.status, second.status) == (2, 2)
-    assert " FAIL " in first.out and "│" not in second.out
+    # In a job this large, only rank 0 gets figures.
+    fabric = fabric_of(tmp_path, [nic(state=DOWN)], *([nic()] for _ in range(32)))
+    first, *others = fabric.run(preset, "4K", env=QUICK | {"SHOW_DETAILS": 1})
+    assert first.status == 2 and " FAIL " in first.out
+    assert all(rank.status == 2 and "│" not in rank.out for rank in others)
