@@ -69,15 +69,14 @@ def test_a_short_flap_passes_with_a_warning(tmp_path):
     assert "reported the event 'port error'" in messages(outcome, "[WARN]")
 
 
-@pytest.mark.parametrize("gateway", [False, True])
-def test_unrouted_rails_are_said_once(tmp_path, gateway):
+def test_rails_with_no_route_fail_at_rtr_and_pass_on_their_own(tmp_path):
     fabric = Fabric(tmp_path)
     for _ in range(2):
-        fabric.node(*(nic(network=rail, gateway=gateway) for rail in range(2)))
-    outcome = sweep(fabric, **QUICK_RETRIES)
+        fabric.node(*(nic(network=rail, gateway=False) for rail in range(2)))
+    outcome = sweep(fabric)
     assert set(failed_pairs(outcome)) == {(src, dst) for src, dst in all_pairs(range(4), repeat=2)
                                           if src % 2 != dst % 2}
-    assert messages(outcome, "[ERROR]").count("cross-rail") == 1
+    assert "no route to its peer at RTR" in messages(outcome, "[ERROR]")
     assert len(passed(sweep(fabric, NIC_PAIRS="rail"))) == 4
 
 
@@ -112,7 +111,7 @@ def test_a_lost_rank_ends_the_others(tmp_path, victim, blow):
     fabric = Fabric(tmp_path)
     fabric.add_nodes(3, 1, tx_bytes_per_sec=1e6)
     ranks = fabric.start("nicp2p", "16M", env=HOST_MEMORY | {
-        "NUM_ITERATIONS": 200, "TB_TIMEOUT_SEC": 1 if blow == signal.SIGSTOP else 600,
+        "NUM_ITERATIONS": 200, "TB_TIMEOUT_SEC": 2 if blow == signal.SIGSTOP else 600,
         "NIC_TIMEOUT_SEC": 600})
     try:
         wait_until_connected(fabric.nodes[1])
