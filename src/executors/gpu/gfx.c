@@ -3,9 +3,6 @@
 #include "tb_config_check.h"
 #include "tb_gfx_shape.h"
 
-/* No sum of the usual sources gives it, so a read-only Transfer stores nothing. */
-#define SINK_KEY (-0.3F)
-
 static tb_status check_options(const ConfigOptions *config, struct tb_error *err)
 {
     const GfxOptions *gfx = &config->gfx;
@@ -186,7 +183,6 @@ static tb_status gfx_prepare(struct tb_executor *executor, struct tb_error *err)
         .warp_shift = (uint32_t)__builtin_ctz((unsigned)gpu->warpSize),
         .xcc_copies = 1,
         .temporal_mode = (uint32_t)gfx->temporalMode,
-        .sink_key = SINK_KEY,
         .units_are_warps = gfx->seType != 0,
     };
     share_tasks(executor->state, shape, &choice);

@@ -22,6 +22,10 @@ struct tb_pattern_arguments {
 #define TB_KERNEL_STREAM_LOADS  1U
 #define TB_KERNEL_STREAM_STORES 2U
 
+/* Words that are only read set `sink` if a thread's add up to this, so no compiler can drop them.
+ */
+#define TB_KERNEL_SINK_KEY (-0.3F)
+
 /** How a task's units, which are blocks or warps, share its words. */
 enum tb_kernel_sharing {
     TB_SHARE_RUNS,   /* a consecutive run each, as tb_plan_slice() gives it */
@@ -87,7 +91,6 @@ struct tb_transfer_arguments {
     uint32_t warp_shift; /* log2 of the warp size */
     uint32_t xcc_copies; /* above 1, each block is launched once on every XCC, and one works */
     uint32_t temporal_mode;
-    float sink_key; /* any value: what is only read causes a store if it adds up to this */
     uint32_t stage_bytes;
     uint32_t num_stages;
     uint8_t units_are_warps;

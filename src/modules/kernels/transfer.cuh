@@ -63,14 +63,13 @@ DEVICE void add_all(vector<W> (&sums)[U], const float *first, uint64_t stride, u
     }
 }
 
-/* Gives values that nobody stores a use, which no compiler can see through. */
 template <int W, int U>
 DEVICE void consume(const tb_transfer_arguments &args, const vector<W> (&values)[U])
 {
     float total = 0;
 
     UNROLLED for (int i = 0; i < U * W; i++) total += values[i / W].words[i % W];
-    if (total == args.sink_key)
+    if (total == TB_KERNEL_SINK_KEY)
         reach(args.progress)->sink = 1;
 }
 

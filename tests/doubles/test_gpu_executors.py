@@ -1,0 +1,291 @@
+"""The GPU executors from the command line, on simulated GPUs."""
+
+import signal
+import time
+
+import pytest
+
+from support import doubles, gpu_double, product
+from support.gpu_double import cuda, hip
+
+LAUNCHES = ("hipModuleLaunchKernel", "cuLaunchKernel")
+QUICK = {"NUM_WARMUPS": 0, "NUM_ITERATIONS": 1, "HIDE_ENV": 1}
+
+# What the message says where it cannot name the call that failed.
+INDIRECT_WORDS = {"hsa_signal_load_scacquire": "the copy engine reported an error",
+                  "hsa_agent_get_info": "hsa_iterate_agents",
+                  "hipExtMallocWithFlags": "fine-grained"}
+
+each_runtime = pytest.mark.parametrize("gpus", [hip, cuda])
+
+
+class Run:
+    def __init__(self, directory, gpus, line, size="64K", **env):
+        self.log = doubles.Log(directory)
+        self.outcome = product.run("cmdline", size, line, with_json=True,
+                                   env=doubles.combine(QUICK, gpus, self.log.settings, env))
+        self.text = self.outcome.out + self.outcome.err
+
+    def passed(self):
+        assert self.outcome.status == 0, self.text
+        self.log.assert_clean()
+        return self
+
+    def refused(self, cause):
+        assert self.outcome.status == 1, self.text
+        assert any(line.startswith("[ERROR]") and cause in line
+                   for line in self.text.splitlines()), self.text
+        assert "GB/s" not in self.text
+        self.log.assert_clean()
+
+    def figures(self, of="transfers"):
+        return [item["avgBandwidthGbPerSec"] for item in self.outcome.json["tests"][0][of]]
+
+    def warnings(self):
+        return [line for line in self.text.splitlines() if line.startswith("[WARN]")]
+
+    def launches(self):
+        return [(call["kernel"], call["blocks"], call["threads"])
+                for call in self.log.calls(*LAUNCHES)
+                if call["kernel"].startswith(("tb_copy", "tb_sum", "tb_bulk"))]
+
+
+@pytest.fixture
+def run(tmp_path):
+    return lambda *args, **env: Run(tmp_path, *args, **env)
+
+
+@each_runtime
+def test_transfers_of_one_kernel_are_timed_each_by_its_own_blocks(run, gpus):
+    done = run(gpus(2, peer_gbps=40, host_gbps=10), "3 2 (G0 G0 G0) (G0 G0 G1) (C0 G0 G0)", "1M",
+               NUM_ITERATIONS=2, NUM_SUBITERATIONS=2).passed()
+    assert done.figures() == pytest.approx([100, 40, 10], rel=0.002)
+    assert done.figures("executors") == pytest.approx([3 * 10], rel=0.02)
+    assert [blocks for _, blocks, _ in done.launches()] == [6, 6]
+
+
+@each_runtime
+@pytest.mark.parametrize("letter", "GDB")
+def test_a_stream_each_is_timed_by_its_own_events(run, gpus, letter):
+    done = run(gpus(2, fast=True, peer_gbps=400, host_gbps=100),
+               f"2 16 (G0 {letter}0 G1) (G0 {letter}0 C0)", "8M",
+               USE_SINGLE_STREAM=0, NUM_SUBITERATIONS=150).passed()
+    assert done.figures() == pytest.approx([400, 100], rel=0.002)
+
+
+@pytest.mark.parametrize("executor, env", [
+    ("G0", {"USE_HIP_EVENTS": 0, "USE_SINGLE_STREAM": 0}), ("D0", {"USE_HIP_EVENTS": 0}),
+    ("D0", {"USE_HSA_DMA": 1}), ("D0.5", {})])
+def test_the_host_clock_covers_all_the_work(run, executor, env):
+    done = run(hip(2, fast=True, peer_gbps=1), f"1 4 (G0 {executor} G1)", "16M",
+               NUM_SUBITERATIONS=3, **env).passed()
+    assert 0 < done.figures()[0] <= 1
+    assert not done.log.calls("hipEventRecord")
+
+
+def test_a_named_engine_is_the_one_used(run):
+    done = run(hip(2), "2 1 (G1 D1.7 G0G0) (C0 D1.0 G1)", NUM_SUBITERATIONS=2).passed()
+    copies = done.log.calls("hsa_amd_memory_async_copy_on_engine")
+    assert sorted((copy["src"], copy["dst"], copy["engine"]) for copy in copies) == (
+        [(-1, 1, 0)] * 2 + [(1, 0, 7)] * 4)
+
+
+@pytest.mark.parametrize("rocm, kind", [((6, 1), 1024), ((6, 0), 4), ((5, 7), 4)])
+def test_a_copy_inside_a_gpu_uses_an_engine_where_hip_can(run, rocm, kind):
+    done = run(hip(rocm=rocm), "1 1 (G0 D0 G0)").passed()
+    assert [call["kind"] for call in done.log.calls("hipMemcpyAsync", size=65536)] == [kind]
+
+
+@each_runtime
+def test_a_batch_has_a_copy_for_each_sub_executor_and_destination(run, gpus):
+    done = run(gpus(3), "1 5 (G0 B0 G1G2)").passed()
+    batches = done.log.calls("hipMemcpyBatchAsync", "cuMemcpyBatchAsync")
+    assert [batch["count"] for batch in batches] == [10]
+
+
+@pytest.mark.parametrize("gpus, count, env, launch", [
+    (cuda, 8, {}, ("tb_copy_w4_u8", 8, 1024)),
+    (cuda, 132, {}, ("tb_copy_w4_u4", 132, 1024)),
+    (cuda, 65536, {}, ("tb_copy_w4_u4", 65536, 64)),
+    (cuda, 8, {"GFX_BLOCK_SIZE": 192, "GFX_UNROLL": 3, "GFX_WORD_SIZE": 2, "GFX_KERNEL": 0},
+     ("tb_sum_w2_u3", 8, 192)),
+    (cuda, 8, {"GFX_UNROLL": 32}, ("tb_copy_w4_u32_narrow", 8, 256)),
+    (cuda, 8, {"GFX_UNROLL": 32, "GFX_BLOCK_SIZE": 320}, ("tb_copy_w4_u32", 8, 320)),
+    (cuda, 20, {"GFX_SE_TYPE": 1}, ("tb_copy_w4_u8", 3, 256)),
+    (hip, 20, {"GFX_SE_TYPE": 1}, ("tb_copy_w4_u4", 5, 256)),
+    (hip, 8, {}, ("tb_copy_w4_u4", 8, 256)),
+])
+def test_the_kernel_has_the_shape_that_was_set_or_the_best(run, gpus, count, env, launch):
+    done = run(gpus(fast=True), f"1 {count} (G0 G0 G0)", "256M", **env).passed()
+    assert done.launches() == [launch]
+
+
+@pytest.mark.parametrize("count, num_launches", [(132, 1), (4096, 5)])
+def test_blocks_that_queue_do_not_repeat_their_share_from_the_cache(run, count, num_launches):
+    done = run(cuda(fast=True), f"1 {count} (G0 G0 G0)", "256M", NUM_SUBITERATIONS=5).passed()
+    assert len(done.launches()) == num_launches
+    assert done.figures() == pytest.approx([2000], rel=0.02)
+
+
+@pytest.mark.parametrize("line, env, cus", [
+    ("1 3 (G0 G0.2 G1)", {}, "CUs: 2:00 2:01 2:02"),
+    ("1 2 (G1 G1 G0)", {"XCC_PREF_TABLE": "0,1,6,3"}, "CUs: 6:00 6:01"),
+    ("1 4 (G0 G0.7 G1)", {"CU_MASK": "5,37"}, "CUs: 7:05 7:37"),
+])
+def test_blocks_run_on_the_xcc_and_cus_asked_for(run, line, env, cus):
+    done = run(hip(2), line, SHOW_ITERATIONS=1, **env).passed()
+    assert f"{cus} │" in " ".join(done.text.split())
+
+
+@pytest.mark.parametrize("order, xccs", [(0, ["1 2", "3 4"]), (1, ["1 3", "2 4"])])
+def test_block_order_decides_whose_blocks_come_first(run, order, xccs):
+    done = run(hip(), "2 2 (G0 G0 G0) (G0 G0 G0)", SHOW_ITERATIONS=1, GFX_BLOCK_ORDER=order)
+    assert [line.split("XCCs:")[1].strip() for line in done.passed().text.splitlines()
+            if "XCCs:" in line] == xccs
+
+
+@pytest.mark.parametrize("letter, call, flags", [
+    ("B", "hipHostMalloc", 0x60000001), ("D", "hipHostMalloc", 0xA0000001),
+    ("K", "hipHostMalloc", 0x30000001), ("F", "hipExtMallocWithFlags", 1),
+    ("U", "hipExtMallocWithFlags", 3), ("M", "hipMallocManaged", 1),
+    ("C", "hipHostRegister", 3), ("P", "hipHostRegister", 3)])
+def test_each_memory_letter_gets_its_own_kind(run, letter, call, flags):
+    done = run(hip(), f"1 2 ({letter}0 G0 {letter}0)").passed()
+    assert [made["flags"] for made in done.log.calls(call, size=65536)] == [flags] * 2
+
+
+def test_unpinned_memory_serves_where_the_gpu_can_reach_it(run):
+    run(cuda(pageable=True), "2 2 (H0 G0 H0) (H0 T0 G0)").passed()
+    run(cuda(), "2 2 (H0 D0 G0) (G0 B0 H0)").passed()
+
+
+@each_runtime
+@pytest.mark.parametrize("executor", ["G0", "D0"])
+@pytest.mark.parametrize("on_device", [0, 1])
+def test_a_wrong_word_is_caught(run, gpus, executor, on_device):
+    done = run(gpus(corrupts=True), f"1 2 (G0 {executor} G0)", VALIDATE_ON_DEVICE=on_device)
+    done.refused(str(65536 // 4 - 1))
+    assert bool(done.log.calls(*LAUNCHES, kernel="tb_compare")) == bool(on_device)
+
+
+def test_direct_validation_reads_in_place(run):
+    done = run(hip(host_access=True, corrupts=True), "1 2 (G0 G0 G0)", VALIDATE_DIRECT=1)
+    done.refused(str(65536 // 4 - 1))
+    assert not done.log.calls(kernel="tb_compare") + done.log.calls("hipMemcpyAsync", size=65536)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_rdma_writes_are_flushed_where_the_gpu_does_not_order_them(run, ordered):
+    done = run(cuda(ordered_writes=ordered), "1 2 (G0 G0 G0)").passed()
+    assert bool(done.log.calls("cuFlushGPUDirectRDMAWrites")) != ordered
+
+
+@pytest.mark.parametrize("gpus, gpu, line, env, cause", [
+    (hip, {"peers": 0}, "1 1 (G0 G0 G1)", {}, "GPU 0 has no peer access to GPU 1"),
+    (cuda, {"peers": 0}, "1 1 (G1 D0 G0)", {}, "GPU 0 has no peer access to GPU 1"),
+    (hip, {}, "1 1 (H0 G0 G0)", {}, "cannot reach unpinned memory (H0); use C0"),
+    (hip, {}, "1 1 (H0 D0 G0)", {"USE_HSA_DMA": 1}, "cannot reach unpinned memory"),
+    (hip, {}, "1 1 (G0 G0.8 G0)", {}, "there is no XCC 8 on GPU 0, which has 8"),
+    (hip, {}, "1 1 (G0 D0.16 G0)", {}, "there is no copy engine 16"),
+    (hip, {}, "1 1 (G0 D0.0 G1)", {}, "cannot copy with engine 0"),
+    (hip, {}, "2 1 (G0 G0.1 G0) (G0 G0 G0)", {}, "either all Transfers of executor G0 name"),
+    (hip, {}, "1 1 (G0 B0.1 G0)", {}, "takes no sub-index"),
+    (hip, {}, "1 1 (G0 T0 G0)", {}, "sm_90 or later, and GPU 0 is gfx942"),
+    (hip, {}, "1 1 (G0 G0 G0)", {"CU_MASK": "38-40"}, "GPU 0 has 38 in each XCC"),
+    (hip, {}, "1 1 (G0 G0 G0)", {"XCC_PREF_TABLE": "0,1"}, "needs 4 entries"),
+    (hip, {}, "1 1 (G0 G0 G1)", {"XCC_PREF_TABLE": "0,9,0,0"}, "names XCC 9"),
+    (hip, {"rocm": (6, 3)}, "1 1 (K0 G0 G0)", {}, "uncached CPU"),
+    (hip, {"kinds": "GM"}, "1 1 (F0 G0 G0)", {}, "fine-grained GPU"),
+    (hip, {"arch": "gfx803"}, "1 1 (G0 G0 G0)", {}, "rebuild with GPU_TARGETS=gfx803"),
+    (cuda, {"arch": "sm_60"}, "1 1 (G0 G0 G0)", {}, "rebuild with GPU_TARGETS=sm_60"),
+    (cuda, {"arch": "sm_80"}, "1 1 (G0 T0 G0)", {}, "sm_90 or later, and GPU 0 is sm_80"),
+    (cuda, {}, "1 1 (G0 T0 G0)", {"TDM_LDS_BYTES": 232449}, "range 64..232448"),
+    (cuda, {}, "1 1 (G0 G0.0 G0)", {}, "needs an AMD GPU"),
+    (cuda, {}, "1 1 (G0 D0.0 G0)", {}, "needs an AMD GPU"),
+    (cuda, {}, "1 1 (G0 G0 G0)", {"GFX_TEMPORAL": 1}, "GFX_TEMPORAL above 0 needs an AMD GPU"),
+    (cuda, {}, "1 1 (G0 G0 G0)", {"XCC_PREF_TABLE": "0,0,0,0"}, "needs an AMD GPU"),
+    (cuda, {}, "1 1 (G0 G0 G0)", {"VALIDATE_DIRECT": 1}, "VALIDATE_DIRECT needs an AMD GPU"),
+    (cuda, {}, "1 1 (G0 D0 G0)", {"USE_HSA_DMA": 1}, "USE_HSA_DMA needs an AMD GPU"),
+    (cuda, {}, "1 1 (B0 G0 G0)", {}, "coherent CPU"),
+    (cuda, {}, "1 1 (G0G0 D0 G0)", {}, "source"),
+])
+def test_refusals_name_the_cause(run, gpus, gpu, line, env, cause):
+    run(gpus(2, **gpu), line, **env).refused(cause)
+
+
+@pytest.mark.parametrize("gpus, gpu, line, env, warning", [
+    (hip, {"cus": 8}, "1 9 (G0 G0 G0)", {}, "9 threadblocks on 8 CUs"),
+    (hip, {}, "1 5 (G0 G0 G0)", {"BLOCK_BYTES": 16384}, "only 4 of its 5 SubExecutors"),
+    (hip, {}, "2 1 (G0 D0 G0) (G0 D0 G1)", {"GPU_MAX_HW_QUEUES": 1}, "2 streams"),
+    (hip, {}, "1 1 (C0 D0 C0)", {"USE_HSA_DMA": 1}, "no GPU memory on either side"),
+    (cuda, {}, "1 1 (G1 D0 G0)", {}, "may use a copy engine of GPU 1"),
+    (hip, {}, "1 1 (G0 D0 G1)", {"HSA_ENABLE_SDMA": 0}, "copies with kernels"),
+    (hip, {"large_bar": False}, "1 1 (G0 G0 G0)", {}, "large BAR is off for GPU 0"),
+    (hip, {}, "1 1 (G0 G0 G0)", {"CU_MASK": "0-63"}, "names CU 38"),
+    (cuda, {}, "1 1 (G0 G0 G0)", {"CU_MASK": "0"}, "CU_MASK has no effect"),
+    (cuda, {}, "1 1 (G0 G0 G0G1)", {"GFX_KERNEL": 1}, "uses the summing kernel"),
+    (cuda, {}, "1 1 (G0 T0 G0)", {"TDM_BLOCK_ORDER": 1, "USE_SINGLE_STREAM": 0},
+     "TDM_BLOCK_ORDER has no effect"),
+])
+def test_a_doubtful_test_runs_with_one_warning(run, gpus, gpu, line, env, warning):
+    warnings = run(gpus(2, **gpu), line, **env).passed().warnings()
+    assert len(warnings) == 1 and warning in warnings[0], warnings
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
+def test_other_nvidia_gpus_find_code(run, arch):
+    run(cuda(arch=arch), "1 2 (G0 G0 G0)").passed()
+
+
+@each_runtime
+def test_later_tests_reuse_streams_events_and_kernels(run, gpus):
+    def counts(last_power):
+        done = run(gpus(2), "2 2 (G0 G0 G1) (G1 D1 G0)", 0, SWEEP_MAX_POW2=last_power).passed()
+        return {name: count for name, count in done.log.counts().items()
+                if "Create" in name or "LoadData" in name or "EnablePeer" in name}
+
+    assert counts(14) == counts(10)
+
+
+@pytest.mark.parametrize("gpus, hangs, executor", [
+    (hip, "transfers", "G0"), (hip, "transfers", "D0.3"), (cuda, "transfers", "D0"),
+    (cuda, "always", "G0")])
+def test_a_gpu_that_never_finishes_is_named_at_the_deadline(run, gpus, hangs, executor):
+    done = run(gpus(hangs=hangs), f"1 1 (G0 {executor} G0)", TB_GPU_TIMEOUT_SEC=0.2)
+    assert done.outcome.status == 1
+    assert "GPU 0 (0000:0a:00.0) is still busy after" in done.text
+    assert not done.log.violations()
+
+
+@pytest.mark.parametrize("executor, hangs", [("G0", "never"), ("D0", "never"), ("G0", "transfers")])
+def test_an_interrupt_ends_endless_or_stuck_work(tmp_path, executor, hangs):
+    log = doubles.Log(tmp_path)
+    env = doubles.combine(hip(fast=True, hangs=hangs), log.settings, {"NUM_SUBITERATIONS": 0})
+    process = product.Process(["cmdline", "64M", f"1 1 (G0 {executor} G0)"], env)
+    deadline = time.monotonic() + 30
+    while not log.calls("hipEventRecord") and time.monotonic() < deadline:
+        time.sleep(0.02)
+    process.popen.send_signal(signal.SIGINT)
+    assert process.finish(timeout=15).status in (-signal.SIGINT, 128 + signal.SIGINT)
+    assert not log.violations()
+
+
+@pytest.mark.parametrize("runtime, line, env", [
+    ("hip", "4 2 (G0 G0 C0) (M0 D0 B0) (F1 D1.2 G0) (G1 B1 G1)", {"CU_MASK": "0-3"}),
+    ("hip", "2 2 (G0 G0 G1) (G1 D1 G0)", {"USE_HSA_DMA": 1, "USE_HIP_EVENTS": 0}),
+    ("cuda", "4 2 (G0 G0 C0) (M0 D0 G1) (G1 T1 G0) (G1 B1 G1)", {}),
+])
+def test_each_failing_call_gives_a_message_and_leaks_nothing(run, runtime, line, env):
+    gpus = gpu_double.RUNTIMES[runtime](2)
+    counts = run(gpus, line, "4K", **env).passed().log.counts()
+    assert len(counts) > 20
+    for function, count in counts.items():
+        for call in sorted({1, (count + 1) // 2, count}):
+            done = run(doubles.combine(gpus, doubles.fail(function, call)), line, "4K", **env)
+            done.log.assert_clean()
+            # Selecting a GPU in order to free, and asking for a kind in order to learn of it.
+            if done.outcome.status == 0:
+                assert function in ("hipSetDevice", "cuCtxSetCurrent", "hipExtMallocWithFlags")
+            else:
+                words = (function.removesuffix("_v2"), INDIRECT_WORDS.get(function, function))
+                assert any(word in done.text for word in words), (function, call)

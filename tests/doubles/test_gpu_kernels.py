@@ -1,0 +1,50 @@
+"""The real kernels and the library's GPU calls, on simulated GPUs."""
+
+import json
+
+import pytest
+
+from support import doubles, gpu_check, gpu_double
+
+
+def check(tmp_path, name, first_seed, num_seeds, gpus):
+    log = doubles.Log(tmp_path)
+    printed = gpu_check.run(name, first_seed, num_seeds, doubles.combine(gpus, log.settings))
+    log.assert_clean()
+    return printed, log
+
+
+@pytest.mark.parametrize("runtime, first_seed, gpu", [
+    ("hip", 0, {}),
+    ("hip", 1000, {"arch": "gfx90a", "cus": 2, "xccs": 1, "rocm": (6, 0)}),
+    ("cuda", 2000, {}),
+    ("cuda", 3000, {"cus": 3}),
+])
+def test_executors_agree_with_the_scalar_model(tmp_path, runtime, first_seed, gpu):
+    _, log = check(tmp_path, "model", first_seed, 150, gpu_double.RUNTIMES[runtime](2, **gpu))
+    kernels = {call["kernel"] for call in log.calls("hipModuleLaunchKernel", "cuLaunchKernel")}
+    assert len(kernels) > 30
+    assert ("tb_bulk_copy" in kernels) == (runtime == "cuda")
+
+
+@pytest.mark.parametrize("runtime", gpu_double.RUNTIMES)
+def test_comparison_finds_the_first_wrong_word(tmp_path, runtime):
+    check(tmp_path, "contents", 0, 20, gpu_double.RUNTIMES[runtime](2))
+
+
+@pytest.mark.parametrize("runtime", gpu_double.RUNTIMES)
+def test_a_dma_buf_holds_its_whole_buffer(tmp_path, runtime):
+    check(tmp_path, "export", 0, 20, gpu_double.RUNTIMES[runtime](2))
+
+
+def test_probes_report_what_the_gpu_does(tmp_path):
+    printed, log = check(tmp_path, "probes", 0, 1, gpu_double.hip(cu_gbps=25, clock_skew=10))
+    figures = json.loads(printed.splitlines()[0])
+    assert figures["readGbps"] == pytest.approx(4 * 25, rel=0.01)
+    assert figures["eventUsec"] == pytest.approx(2)
+    assert figures["hostUsec"] >= 2
+    # At 100 MHz; each block's wait at the barrier may add a tick or two.
+    assert figures["deltaUsec"] == pytest.approx(7 * 10 * 0.01, abs=0.02)
+    assert figures["maskedDeltaCycles"] == pytest.approx(2 * 10, abs=2)
+    assert figures["timestampUsec"] == pytest.approx(0.01)
+    assert len(log.calls(kernel="tb_empty", blocks=2, threads=64)) == 4 * 600
