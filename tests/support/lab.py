@@ -15,6 +15,7 @@ import ipaddress
 import itertools
 import json
 import os
+import re
 import shlex
 import struct
 import subprocess
@@ -32,11 +33,16 @@ PAYLOAD_BYTES = 4096
 # Ethernet, IPv4, UDP, the base transport header and the invariant CRC.
 HEADER_BYTES = 14 + 20 + 8 + 12 + 4
 
+# For runs whose rate does not matter.
+QUICK = {"NUM_WARMUPS": 1, "NUM_ITERATIONS": 1}
+
 # Base transport opcodes of a reliable connection.
 WRITES = range(0x06, 0x0C)
 READ_REQUEST = 0x0C
 READ_RESPONSES = range(0x0D, 0x11)
 ACKNOWLEDGE = 0x11
+# The packets that carry a remote address, and those that carry an acknowledgement.
+EXTENSION_BYTES = {0x06: 16, 0x0A: 16, 0x0C: 16, 0x0D: 4, 0x0F: 4, 0x10: 4, 0x11: 4}
 
 # Each node runs the numbered scripts that appear for it, in the background.
 AGENT = """
@@ -54,6 +60,11 @@ def unavailable(reason):
     if os.environ.get("TB_TEST_REQUIRE_ALL") == "1":
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
+
+
+def require_module(name):
+    if not (product.BUILD_DIR / f"transferbench-{name}.so").exists():
+        unavailable(f"the {name} module is not built")
 
 
 def require():
@@ -81,10 +92,42 @@ def ceiling_gb_per_sec(mbit):
     return mbit * 1e6 / 8 * PAYLOAD_BYTES / (PAYLOAD_BYTES + HEADER_BYTES) / 1e9
 
 
+def quote(word):
+    return shlex.quote(str(word))
+
+
 def command_line(*args, env=None, launcher=()):
     """A shell command that runs the product."""
     settings = [f"{name}={value}" for name, value in (env or {}).items()]
     return shlex.join(map(str, ("env", *settings, *launcher, product.EXECUTABLE, *args)))
+
+
+def expect_status(ranks, status):
+    statuses = [rank.status for rank in ranks]
+    assert statuses == [status] * len(ranks), "".join(rank.out + rank.err for rank in ranks)
+
+
+def pairs(outcome):
+    """The pairs in a NIC preset's JSON result, by (source port, destination port)."""
+    ports = [(nic["rank"], int(nic["nic"].removeprefix("rxe"))) for nic in outcome.json["nics"]]
+    return {(ports[pair["src"]], ports[pair["dst"]]): pair for pair in outcome.json["pairs"]}
+
+
+def measured(outcome):
+    """The bandwidth of each of those pairs that passed."""
+    return {ends: pair["avgBandwidthGbPerSec"] for ends, pair in pairs(outcome).items()
+            if pair["status"] == "ok" and pair["avgBandwidthGbPerSec"] > 0}
+
+
+def matrix(outcome):
+    """The cells of nicp2p's printed matrix, as rows of text."""
+    rows = re.findall(r"rxe\d+ +[CG]PU \d\d │(.*)", outcome.out)
+    return [row.replace("│", " ").split() for row in rows]
+
+
+def links(outcome):
+    """What each Transfer of a run really used."""
+    return [transfer["link"] for test in outcome.json["tests"] for transfer in test["transfers"]]
 
 
 @dataclass(frozen=True)
@@ -93,12 +136,13 @@ class Packet:
     source: str
     destination: str
     ds_field: int
-    frame_bytes: int
     opcode: int
     queue_pair: int
+    psn: int
+    payload_bytes: int
 
 
-def parse_frame(seconds, frame, frame_bytes):
+def parse_frame(seconds, frame):
     ip = frame[14:]
     if ip[0] >> 4 == 4:
         ds_field, source, destination, udp = ip[1], ip[12:16], ip[16:20], ip[(ip[0] & 15) * 4:]
@@ -106,9 +150,13 @@ def parse_frame(seconds, frame, frame_bytes):
         ds_field = int.from_bytes(ip[:2], "big") >> 4 & 0xFF
         source, destination, udp = ip[8:24], ip[24:40], ip[40:]
     transport = udp[8:]
+    opcode, padding = transport[0], transport[1] >> 4 & 3
+    headers = 8 + 12 + EXTENSION_BYTES.get(opcode, 0) + 4
     return Packet(seconds, str(ipaddress.ip_address(source)),
-                  str(ipaddress.ip_address(destination)), ds_field, frame_bytes,
-                  opcode=transport[0], queue_pair=int.from_bytes(transport[5:8], "big"))
+                  str(ipaddress.ip_address(destination)), ds_field, opcode,
+                  queue_pair=int.from_bytes(transport[5:8], "big"),
+                  psn=int.from_bytes(transport[9:12], "big"),
+                  payload_bytes=int.from_bytes(udp[4:6], "big") - headers - padding)
 
 
 def read_pcap(path):
@@ -117,10 +165,10 @@ def read_pcap(path):
     assert data[:4] == struct.pack("<I", 0xA1B2C3D4), f"{path} is not a pcap file"
     packets, offset = [], 24
     while offset < len(data):
-        seconds, microseconds, stored, frame_bytes = struct.unpack_from("<4I", data, offset)
+        seconds, microseconds, stored = struct.unpack_from("<3I", data, offset)
         offset += 16
         frame = data[offset:offset + stored]
-        packets.append(parse_frame(seconds + microseconds / 1e6, frame, frame_bytes))
+        packets.append(parse_frame(seconds + microseconds / 1e6, frame))
         offset += stored
     return packets
 
@@ -147,11 +195,11 @@ class Step:
     def done(self):
         return self.text("status").endswith("\n")
 
-    def wait_for(self, words, stream="out", timeout=120):
+    def wait_for(self, words, stream="out", timeout=60):
         self._wait(lambda: self.done() or words in self.text(stream), timeout)
         assert words in self.text(stream), f"no {words!r} from {self}"
 
-    def finish(self, timeout=120):
+    def finish(self, timeout=60):
         self._wait(self.done, timeout)
         document = read_text(self.json_path) if self.json_path else ""
         return product.Outcome(int(self.text("status")), self.text("out"), self.text("err"),
@@ -170,7 +218,7 @@ class Step:
         return f"node{self.node}: {self.command}\n{self.text('out')}{self.text('err')}"
 
 
-def finish(steps, timeout=120):
+def finish(steps, timeout=60):
     return [step.finish(timeout) for step in steps]
 
 
@@ -179,6 +227,7 @@ class Cluster:
         self.dir = directory / "shared"
         self.nodes, self.nics = range(nodes), range(nics)
         self.ports = list(itertools.product(self.nodes, self.nics))
+        self.pairs = set(itertools.product(self.ports, self.ports))
         self.counters = [itertools.count() for _ in self.nodes]
         self._serial = itertools.count()
         self._steps = []
@@ -232,7 +281,7 @@ class Cluster:
 
     def switch(self, command):
         """The same on the switch."""
-        return self.shell(0, f"lab_switch {shlex.quote(command)}")
+        return self.shell(0, f"lab_switch {quote(command)}")
 
     def start(self, *args, env=None, envs=None, nodes=None, launcher=()):
         """Starts the product, and returns a Step for each rank.
@@ -254,15 +303,21 @@ class Cluster:
             steps.append(self.spawn(node, command, json_path if rank == 0 else None))
         return steps
 
-    def run(self, *args, timeout=120, **options):
+    def run(self, *args, timeout=60, **options):
         """As `start`, but waits and returns each rank's product.Outcome."""
         return finish(self.start(*args, **options), timeout)
+
+    def wait_for_traffic(self, port):
+        """Returns once the port has received 64 KiB more."""
+        counter = f"$(</sys/class/net/{interface(port)}/statistics/rx_bytes)"
+        self.shell(port[0], f"start={counter}\n"
+                            f"until (({counter} > start + 65536)); do lab_sleep 0.05; done")
 
     @contextmanager
     def capture(self):
         """Gives a list that holds, afterwards, every RoCE packet that entered the switch."""
         path, packets = self.new_path(".pcap"), []
-        self.switch(f"lab_capture_start {shlex.quote(str(path))}")
+        self.switch(f"lab_capture_start {quote(path)}")
         try:
             yield packets
         finally:

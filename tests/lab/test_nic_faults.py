@@ -1,0 +1,104 @@
+"""nicp2p on a broken cluster: it names the fault, measures the rest, and ends."""
+
+import re
+import time
+
+import pytest
+
+from support import lab
+
+cluster = lab.fixture(nodes=2, nics=2)
+
+QUICK = lab.QUICK | {"NIC_TRAFFIC_CLASS": 128, "NIC_TIMEOUT_SEC": 2}
+
+
+def errors(rank):
+    return "\n".join(re.findall(r"^\[ERROR\].*", rank.out + rank.err, re.MULTILINE))
+
+
+def assert_only_these_fail(cluster, ranks, failing):
+    lab.expect_status(ranks, 2)
+    assert set(lab.pairs(ranks[0])) == cluster.pairs
+    assert set(lab.measured(ranks[0])) == cluster.pairs - failing
+    assert [[cell == "FAIL" for cell in row] for row in lab.matrix(ranks[0])] == [
+        [(src, dst) in failing for dst in cluster.ports] for src in cluster.ports]
+
+
+def test_cut_cable(cluster):
+    cut = (1, 0)
+    with cluster.cut_cable(cut):
+        ranks = cluster.run("nicp2p", "64K", env=QUICK)
+
+    # The NIC still reaches itself.
+    assert_only_these_fail(cluster, ranks, {ends for ends in cluster.pairs if ends.count(cut) == 1})
+    assert "6 of the 7 pairs with R01:rxe0 on node1 fail" in errors(ranks[0])
+
+
+@pytest.mark.parametrize("use_read", [0, 1])
+def test_cable_cut_in_mid_transfer(cluster, use_read):
+    line = f"2 1 (R0C0->R{use_read}I0.0->R1C0) (R0C0->R{use_read}I1.1->R1C0)"
+    with cluster.slow_receivers(4, [(1, 0)]):
+        steps = cluster.start("cmdline", "8M", line, env=QUICK | {"NUM_WARMUPS": 0})
+        cluster.wait_for_traffic((1, 0))
+        with cluster.cut_cable((1, 0)):
+            ranks = lab.finish(steps)
+
+    lab.expect_status(ranks, 1)
+    assert re.search(r"no progress for 2 s.* from node0 rxe0 .* to node1 rxe0 ", errors(ranks[0]))
+    assert "rxe1" not in errors(ranks[0])
+
+
+def test_down_port(cluster):
+    down = (0, 1)
+    with cluster.port_down(down):
+        ranks = cluster.run("nicp2p", "64K", env=QUICK)
+
+    assert_only_these_fail(cluster, ranks, {ends for ends in cluster.pairs if down in ends})
+    assert "R00:rxe1 on node0 is not active: port 1 is DOWN" in ranks[0].out + ranks[0].err
+
+
+def test_small_mtu_inside_the_switch(cluster):
+    behind = (1, 1)
+    with cluster.switch_mtu(1500, behind):
+        ranks = cluster.run("nicp2p", "64K", env=QUICK)
+
+    failing = {(src, dst) for src, dst in cluster.pairs if src != dst == behind}
+    assert_only_these_fail(cluster, ranks, failing)
+    assert all("suspect a smaller path MTU" in lab.pairs(ranks[0])[ends]["cause"]
+               for ends in failing)
+
+
+def test_a_slow_link_that_still_moves_has_not_failed(cluster):
+    with cluster.slow_receivers(1, [(1, 0)]):
+        ranks = cluster.run("cmdline", "512K", "1 1 (R0C0->R0I0.0->R1C0)",
+                            env=QUICK | {"NUM_WARMUPS": 0})
+
+    lab.expect_status(ranks, 0)
+    assert ranks[0].json["tests"][0]["transfers"][0]["avgDurationMsec"] > 2 * 2000
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_killed_rank_ends_the_other(cluster, victim):
+    with cluster.slow_receivers(4):
+        steps = cluster.start("nicp2p", "8M", env={"TB_TIMEOUT_SEC": 20})
+        cluster.wait_for_traffic((1, 0))
+        steps[victim].kill()
+        killed_at = time.monotonic()
+        survivor = steps[1 - victim].finish()
+        waited = time.monotonic() - killed_at
+
+    assert survivor.status == 1
+    assert re.search(rf"[Rr]ank {victim}\b", errors(survivor))
+    assert waited < 20
+
+
+def test_silent_rank_is_named_after_the_deadline(cluster):
+    with cluster.slow_receivers(4):
+        steps = cluster.start("nicp2p", "8M", env={"TB_TIMEOUT_SEC": 5, "NIC_TIMEOUT_SEC": 2})
+        cluster.wait_for_traffic((1, 0))
+        steps[1].kill("STOP")
+        survivor = steps[0].finish(timeout=30)
+        steps[1].kill()
+
+    assert survivor.status == 1
+    assert re.search(r"[Rr]ank 1\b", errors(survivor))

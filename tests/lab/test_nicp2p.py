@@ -1,0 +1,176 @@
+"""The main job on real queue pairs: two nodes with two Soft-RoCE NICs each."""
+
+from collections import defaultdict
+
+import pytest
+
+from support import lab, product
+
+cluster = lab.fixture(nodes=2, nics=2)
+
+MAIN_JOB = {"NIC_TRAFFIC_CLASS": 128}
+QUICK = MAIN_JOB | lab.QUICK
+
+
+def assert_all_cells_filled(cluster, ranks):
+    lab.expect_status(ranks, 0)
+    figures = lab.measured(ranks[0])
+    assert set(figures) == cluster.pairs
+    printed = [float(cell) for row in lab.matrix(ranks[0]) for cell in row]
+    assert printed == pytest.approx([figures[ends] for ends in sorted(figures)], abs=0.0051)
+
+
+def assert_marked(packets, ends, data_opcodes, reply_opcodes, ds_field=0x80):
+    """Data went from each source to its destination, replies came back, and all were marked."""
+    def routes(opcodes):
+        return {(each.source, each.destination) for each in packets if each.opcode in opcodes}
+
+    # A NIC's traffic to itself does not reach the switch.
+    expected = {(lab.address(src), lab.address(dst)) for src, dst in ends if src != dst}
+    assert routes(data_opcodes) == expected
+    assert routes(reply_opcodes) == {(dst, src) for src, dst in expected}
+    assert {packet.ds_field for packet in packets} == {ds_field}
+
+
+def test_main_job_marks_data_and_acknowledgements(cluster):
+    with cluster.capture() as packets:
+        ranks = cluster.run("nicp2p", "64K", env=MAIN_JOB)
+
+    assert_all_cells_filled(cluster, ranks)
+    assert_marked(packets, cluster.pairs, lab.WRITES, [lab.ACKNOWLEDGE])
+    assert "No GPU on rank 0 (node0) and 1 more: using host memory" in ranks[0].out
+    # 12 pairs cross the switch, each in 3 warm-ups and 10 timed iterations.
+    assert sum(packet.opcode in lab.WRITES for packet in packets) >= 12 * 13 * 16
+
+
+def test_reads_are_marked_in_both_directions(cluster):
+    with cluster.capture() as packets:
+        ranks = cluster.run("nicp2p", "64K", env=MAIN_JOB | {"USE_REMOTE_READ": 1})
+
+    assert_all_cells_filled(cluster, ranks)
+    assert_marked(packets, cluster.pairs, lab.READ_RESPONSES, [lab.READ_REQUEST])
+    assert not any(packet.opcode in lab.WRITES for packet in packets)
+
+
+@pytest.mark.parametrize("env, ds_field", [({}, 0), ({"NIC_TRAFFIC_CLASS": 106}, 106)])
+def test_other_classes_reach_the_wire_whole(cluster, env, ds_field):
+    with cluster.capture() as packets:
+        ranks = cluster.run("nicp2p", "16K", env=lab.QUICK | env | {"NIC_PAIRS": "rail"})
+
+    lab.expect_status(ranks, 0)
+    rails = {(src, dst) for src, dst in cluster.pairs if src[0] != dst[0] and src[1] == dst[1]}
+    assert set(lab.measured(ranks[0])) == rails
+    assert_marked(packets, rails, lab.WRITES, [lab.ACKNOWLEDGE], ds_field)
+
+
+def test_under_open_mpi_across_the_nodes(cluster):
+    lab.require_module("openmpi")
+    # The agent's path must not contain a space.
+    agent = lab.quote(product.SOURCE_DIR / "tests/support/lab_rsh")
+    for node in cluster.nodes:
+        cluster.shell(node, f"cp {agent} /run/rsh")
+    mpirun = ("mpirun.openmpi --allow-run-as-root --host node0,node1 -x NIC_TRAFFIC_CLASS "
+              "-x NUM_WARMUPS -x NUM_ITERATIONS --mca plm_rsh_agent /run/rsh --mca pml ob1 "
+              "--mca btl self,tcp --mca btl_tcp_if_include eth0 --mca oob_tcp_if_include eth0")
+    server = cluster.spawn(1, "busybox nc -ll -p 514 -e /bin/bash")
+    cluster.shell(1, "until [[ $(cat /proc/net/tcp*) == *:0202\\ * ]]; do lab_sleep 0.1; done")
+
+    with cluster.capture() as packets:
+        ranks = cluster.run("nicp2p", "64K", env=QUICK, nodes=[0], launcher=mpirun.split())
+    server.kill()
+
+    assert_all_cells_filled(cluster, ranks)
+    assert_marked(packets, cluster.pairs, lab.WRITES, [lab.ACKNOWLEDGE])
+
+
+def test_under_mpich(cluster):
+    """Both ranks share a node: between nodes, Debian's MPICH can hang in MPI_Finalize over TCP."""
+    lab.require_module("mpich")
+    with cluster.capture() as packets:
+        ranks = cluster.run("nicp2p", "64K", env=QUICK | {"UCX_TLS": "self,posix"}, nodes=[0],
+                            launcher=["mpirun.mpich", "-n", 2])
+
+    assert_all_cells_filled(cluster, ranks)
+    one_node = {(src, dst) for src, dst in cluster.pairs if src[0] == dst[0] == 0}
+    assert_marked(packets, one_node, lab.WRITES, [lab.ACKNOWLEDGE])
+
+
+@pytest.mark.parametrize("use_read", [0, 1])
+def test_each_cell_is_within_3_percent_of_its_shaped_link(cluster, use_read):
+    mbit = {(0, 0): 8, (0, 1): 6, (1, 0): 6, (1, 1): 8}
+    env = MAIN_JOB | {"NIC_PAIRS": "rail", "USE_REMOTE_READ": use_read, "NUM_WARMUPS": 1,
+                      "NUM_ITERATIONS": 2}
+    with cluster.slow_receivers(8, [(0, 0), (1, 1)]), cluster.slow_receivers(6, [(0, 1), (1, 0)]):
+        ranks = cluster.run("nicp2p", "1M", env=env)
+
+    lab.expect_status(ranks, 0)
+    expected = {((1 - node, nic), (node, nic)): lab.ceiling_gb_per_sec(rate)
+                for (node, nic), rate in mbit.items()}
+    assert lab.measured(ranks[0]) == pytest.approx(expected, rel=0.03)
+
+
+def one_transfer(cluster, size, queue_pairs, use_read, env=None):
+    """Runs one validated iteration between the nodes; returns its link and its data packets."""
+    line = f"1 {queue_pairs} (R0C0->R{use_read}I0.0->R1C0)"
+    with cluster.capture() as packets:
+        ranks = cluster.run("cmdline", size, line,
+                            env=QUICK | {"NUM_WARMUPS": 0} | (env or {}))
+    lab.expect_status(ranks, 0)
+    assert {packet.ds_field for packet in packets} == {0x80}
+    opcodes = lab.READ_RESPONSES if use_read else lab.WRITES
+    return lab.links(ranks[0])[0], [packet for packet in packets if packet.opcode in opcodes]
+
+
+@pytest.mark.parametrize("use_read", [0, 1])
+def test_300_queue_pairs_share_the_bytes(cluster, use_read):
+    link, packets = one_transfer(cluster, 300 * 4096, 300, use_read)
+
+    assert link["numQueuePairs"] == 300
+    assert len({packet.queue_pair for packet in packets}) == 300
+
+
+@pytest.mark.parametrize("use_read", [0, 1])
+def test_fewer_bytes_than_queue_pairs(cluster, use_read):
+    link, packets = one_transfer(cluster, 8, 16, use_read)
+
+    assert link["numQueuePairs"] == 1
+    assert [packet.payload_bytes for packet in packets] == [8]
+
+
+@pytest.mark.parametrize("use_read", [0, 1])
+def test_more_chunks_than_the_queue_holds(cluster, use_read):
+    link, packets = one_transfer(cluster, 3000 * 64, 1, use_read, {"NIC_CHUNK_BYTES": 64})
+
+    assert link["requestsInFlight"] < 3000
+    assert len(packets) >= 3000
+    assert {packet.payload_bytes for packet in packets} == {64}
+
+
+@pytest.mark.parametrize("use_read", [0, 1])
+def test_byte_offset_and_an_odd_size(cluster, use_read):
+    _, packets = one_transfer(cluster, 100004, 3, use_read, {"BYTE_OFFSET": 4092})
+
+    assert sum({(each.queue_pair, each.psn): each.payload_bytes
+                for each in packets}.values()) == 100004
+
+
+def test_unequal_mtus_use_the_smaller(cluster):
+    small = (1, 1)
+    with cluster.port_mtu(1500, small), cluster.capture() as packets:
+        ranks = cluster.run("nicp2p", "64K", env=QUICK)
+
+    assert_all_cells_filled(cluster, ranks)
+    assert "R01:rxe1 on node1 has MTU 1024, below the usual 4096" in ranks[0].out + ranks[0].err
+    largest = defaultdict(int)
+    for packet in packets:
+        route = packet.source, packet.destination
+        largest[route] = max(largest[route], packet.payload_bytes)
+    assert largest == {(lab.address(src), lab.address(dst)): 1024 if small in (src, dst) else 4096
+                       for src, dst in cluster.pairs if src != dst}
+
+
+def test_ranks_with_unlike_nics(cluster):
+    ranks = cluster.run("nicp2p", "64K", env=QUICK, envs=[{"TB_NIC_FILTER": "rxe1"}, {}])
+
+    lab.expect_status(ranks, 0)
+    assert set(lab.measured(ranks[0])) == {ends for ends in cluster.pairs if (0, 0) not in ends}
