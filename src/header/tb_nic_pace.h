@@ -90,12 +90,18 @@ static inline void tb_nic_pace_observe(struct tb_nic_pace *pace, size_t num_byte
     /* More than the burst that a shaper lets through before it shows its true rate. */
     const size_t proven_bytes = (size_t)1 << 20;
     double load, gain, window_bytes;
+    int64_t allowed_ns;
 
-    /* A long path is not a slow one: it needs a large window, however long the waits are. */
+    /* A long path needs a large window, but may be only others' queue: it excuses just so much. */
     pace->quickest_ns = TB_MIN(pace->quickest_ns, wait_ns);
-    load = (double)wait_ns / (double)TB_MAX(pace->target_ns, 3 * pace->quickest_ns);
-    gain =
-        pace->window_bytes >= proven_bytes && load < 1.0 / 64 ? 16 : TB_MAX(1 - load * load, -0.5);
+    allowed_ns = TB_MIN(TB_MAX(pace->target_ns, 2 * pace->quickest_ns), 2 * pace->target_ns);
+    load = (double)wait_ns / (double)allowed_ns;
+    if (load >= 1) /* shrinking at once would make it swing, since waits tell of older windows */
+        gain = TB_MAX(TB_MIN(1.5 - load, 0), -0.5);
+    else if (load < 1.0 / 64 && pace->window_bytes >= proven_bytes)
+        gain = 16;
+    else
+        gain = 1 - load * load;
     window_bytes = (double)pace->window_bytes + gain * (double)num_bytes;
     pace->window_bytes = (size_t)TB_MAX(window_bytes, (double)pace->min_window_bytes);
     pace->window_bytes = TB_MIN(pace->window_bytes, pace->max_window_bytes);

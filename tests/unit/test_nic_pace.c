@@ -83,7 +83,17 @@ UNIT_TEST(a_long_path_is_not_taken_for_a_slow_one)
 {
     const struct link far = {10e6, 0.2, 0};
 
-    assert_true(simulate(far, 0.5, 1, (size_t)1 << 30).share_of_link > 0.98);
+    assert_true(simulate(far, 0.7, 1, (size_t)2 << 30).share_of_link > 0.98);
+}
+
+UNIT_TEST(a_queue_of_other_traffic_is_not_taken_for_a_long_path)
+{
+    NicOptions options = {.chunkBytes = 1 << 20, .timeoutSec = 0.5};
+    struct tb_nic_pace pace = tb_nic_pace_new(&options, 1, 128, 4096, (size_t)1 << 30);
+
+    for (int i = 0; i < 100; i++)
+        tb_nic_pace_observe(&pace, 4096, 300000000);
+    assert_int_equal(pace.window_bytes, pace.min_window_bytes);
 }
 
 UNIT_TEST(a_slow_link_stays_full_and_never_falls_silent)
@@ -156,6 +166,7 @@ int main(void)
         cmocka_unit_test(one_queue_pair_fills_a_fast_link_from_a_cold_start),
         cmocka_unit_test(many_queue_pairs_soon_get_large_requests_on_a_fast_link),
         cmocka_unit_test(a_long_path_is_not_taken_for_a_slow_one),
+        cmocka_unit_test(a_queue_of_other_traffic_is_not_taken_for_a_long_path),
         cmocka_unit_test(a_slow_link_stays_full_and_never_falls_silent),
         cmocka_unit_test(a_burst_always_fits_the_limits),
         cmocka_unit_test(all_requests_fit_the_queues),
