@@ -1,15 +1,25 @@
 # A thin front for CMake: `make` leaves ./TransferBench, a link into $(BUILD_DIR).
-# `make GPU_TARGETS="gfx90a gfx942"` chooses the AMD architectures to build kernels for.
+# `make GPU_TARGETS="gfx90a gfx942"` chooses the GPUs to build kernels for. See docs/install.md.
 
 BUILD_DIR ?= build
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 
-.PHONY: all clean
+.PHONY: all TransferBench TransferBenchCuda install package clean
 
 all:
-	cmake -S . -B $(BUILD_DIR) $(if $(GPU_TARGETS),"-DGPU_TARGETS=$(GPU_TARGETS)") $(CMAKE_FLAGS)
-	cmake --build $(BUILD_DIR) --parallel $(shell nproc)
-	ln -sf $(BUILD_DIR)/TransferBench TransferBench
+	cmake -S . -B "$(BUILD_DIR)" $(if $(GPU_TARGETS),'-DGPU_TARGETS=$(GPU_TARGETS)') $(CMAKE_FLAGS)
+	MAKEFLAGS= cmake --build "$(BUILD_DIR)" --parallel $(shell nproc)
+	ln -sf "$(BUILD_DIR)/TransferBench" TransferBench
+	ln -sf "$(BUILD_DIR)/TransferBench" TransferBenchCuda
+
+TransferBench TransferBenchCuda: all
+
+install: all
+	cmake --install "$(BUILD_DIR)" --prefix "$(PREFIX)"
+
+package: all
+	cd "$(BUILD_DIR)" && cpack
 
 clean:
-	$(RM) -r $(BUILD_DIR) TransferBench
+	$(RM) -r "$(BUILD_DIR)" TransferBench TransferBenchCuda

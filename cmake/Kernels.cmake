@@ -32,3 +32,12 @@ function(tb_compile_kernels output vocabulary)
         DEPENDS ${sources} ${directory}/arguments.h ${directory}/${vocabulary}
         WORKING_DIRECTORY ${directory} COMMENT "Compiling the kernels: ${name}" VERBATIM)
 endfunction()
+
+# tb_require_gpu_module(NAME PREFIX): whoever names a GPU must not get a program that cannot use it.
+function(tb_require_gpu_module name prefix)
+    tb_gpu_targets(targets ${prefix})
+    if(TB_GPU_MODULES AND targets AND NOT TARGET tb_module_${name})
+        message(FATAL_ERROR "GPU_TARGETS names ${targets}, but the ${name} module is not built; "
+                            "the summary above says why")
+    endif()
+endfunction()

@@ -9,5 +9,19 @@ target_compile_definitions(tb_library PRIVATE TB_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(tb_library PUBLIC tb_header
                                  PRIVATE PkgConfig::HWLOC Threads::Threads ${CMAKE_DL_LIBS})
 
+file(GLOB headers CONFIGURE_DEPENDS header/*.h)
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+set(script ${PROJECT_SOURCE_DIR}/cmake/WriteExports.cmake)
+add_custom_command(OUTPUT ${exports} DEPENDS ${headers} ${script} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} "-DHEADERS=${headers}" -DOUTPUT=${exports} -P ${script})
+
+add_library(transferbench SHARED $<TARGET_OBJECTS:tb_library> ${exports})
+target_link_libraries(transferbench PUBLIC m PRIVATE tb_library)
+target_link_options(transferbench PRIVATE LINKER:--version-script=${exports})
+set_target_properties(transferbench PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
 add_subdirectory(modules)
 add_subdirectory(client)
+add_subdirectory(manual)

@@ -56,4 +56,4 @@ target_compile_definitions(tb_module_cuda PRIVATE IMAGE_PATH="${image}")
 target_link_libraries(tb_module_cuda PRIVATE tb_cuda_headers ${TB_CUDA_LIBRARY} Threads::Threads
                                              ${CMAKE_DL_LIBS})
 # It must find the driver's library, never the toolkit's stub.
-set_target_properties(tb_module_cuda PROPERTIES SKIP_BUILD_RPATH ON)
+set_target_properties(tb_module_cuda PROPERTIES SKIP_BUILD_RPATH ON INSTALL_RPATH_USE_LINK_PATH OFF)

@@ -65,4 +65,3 @@ tb_add_module(hip module.c devices.c memory.c streams.c engines.c images.c)
 target_include_directories(tb_module_hip PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tb_module_hip PRIVATE tb_rocm_headers ${TB_HIP_LIBRARY} ${TB_HSA_LIBRARY}
                                             ${CMAKE_DL_LIBS})
-set_target_properties(tb_module_hip PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,0 +1,120 @@
+/* Run by the build: copies a template, replacing each @MARKER@ line from the program's tables. */
+#include "commands/commands.h"
+#include "options/settings.h"
+#include "version.h"
+
+/** Prints whole lines of @p text so that roff takes nothing in them for markup. */
+static void print_roff(const char *text)
+{
+    bool starts_line = true;
+
+    for (; *text != '\0'; starts_line = *text++ == '\n') {
+        if (starts_line)
+            fputs("\\&", stdout);
+        if (*text == '\\' || *text == '-')
+            putchar('\\');
+        putchar(*text == '\\' ? 'e' : *text);
+    }
+    if (!starts_line)
+        putchar('\n');
+}
+
+/** @pre the table holds its defaults */
+static void print_rows(struct tb_option_table table)
+{
+    for (struct tb_option_walk walk = tb_options_walk(table); tb_options_next(&walk);) {
+        char text[TB_MESSAGE_BYTES];
+
+        snprintf(text, sizeof text, "%s [%s]", walk.option->help,
+                 tb_option_default_text(walk.option, walk.value).text);
+        printf(".TP\n.B %s\n", walk.option->env);
+        print_roff(text);
+    }
+}
+
+static tb_status print_own_rows(const struct tb_preset *preset, struct tb_error *err)
+{
+    struct tb_option_table table = {preset->options, tb_array_new(preset->settings_bytes, 1)};
+    tb_status status =
+        table.values == NULL ? tb_error_no_memory(err) : tb_options_apply_fallbacks(table, err);
+
+    if (status == TB_OK)
+        print_rows(table);
+    free(table.values);
+    return status;
+}
+
+static tb_status print_man_presets(struct tb_error *err)
+{
+    for (const struct tb_preset *preset = NULL; (preset = tb_preset_next(preset)) != NULL;) {
+        printf(".SS %s %s\n", preset->name,
+               preset->arguments != NULL ? preset->arguments : "[SIZE]");
+        print_roff(preset->description);
+        if (preset->details != NULL) {
+            puts(".PP\n.nf");
+            print_roff(preset->details);
+            puts(".fi");
+        }
+        for (const struct tb_preset_default *item = preset->defaults; item && item->env; item++)
+            printf(".br\nHere\n.B %s\ndefaults to %s.\n", item->env, item->text);
+        TB_TRY(print_own_rows(preset, err));
+    }
+    return TB_OK;
+}
+
+static void print_man_variables(void)
+{
+    struct tb_settings defaults;
+
+    tb_settings_set_defaults(&defaults);
+    print_rows((struct tb_option_table){tb_common_options, &defaults});
+}
+
+static void print_names(const struct tb_option *rows)
+{
+    struct tb_option_walk walk = tb_options_walk((struct tb_option_table){rows, NULL});
+
+    while (tb_options_next(&walk))
+        printf(" %s=", walk.option->env);
+}
+
+static void print_shell_words(void)
+{
+    printf("_transferbench_commands='%s %s", tb_cmdline_command.name, tb_dryrun_command.name);
+    for (const struct tb_preset *preset = NULL; (preset = tb_preset_next(preset)) != NULL;)
+        printf(" %s", preset->name);
+    printf("'\n_transferbench_variables='");
+    print_names(tb_common_options);
+    for (const struct tb_preset *preset = NULL; (preset = tb_preset_next(preset)) != NULL;)
+        print_names(preset->options);
+    puts("'");
+}
+
+static tb_status print_line(const char *line, struct tb_error *err)
+{
+    if (strcmp(line, "@PRESETS@\n") == 0)
+        return print_man_presets(err);
+    if (strcmp(line, "@TITLE@\n") == 0)
+        printf(".TH TRANSFERBENCH 1 \"\" \"TransferBench %s\"\n", tb_version.number);
+    else if (strcmp(line, "@VARIABLES@\n") == 0)
+        print_man_variables();
+    else if (strcmp(line, "@WORDS@\n") == 0)
+        print_shell_words();
+    else
+        fputs(line, stdout);
+    return TB_OK;
+}
+
+int main(void)
+{
+    struct tb_error err = {0};
+    char line[256];
+
+    while (fgets(line, sizeof line, stdin) != NULL) {
+        if (print_line(line, &err) != TB_OK) {
+            fprintf(stderr, "%s\n", err.message);
+            return 1;
+        }
+    }
+    return fflush(stdout) != 0 || ferror(stdout) || ferror(stdin);
+}
