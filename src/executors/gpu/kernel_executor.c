@@ -42,8 +42,8 @@ static struct tb_kernel_task describe_task(const struct tb_gpu_state *state,
         .num_units = (uint32_t)num_units,
         .xcc = -1,
         .sharing = TB_SHARE_RUNS,
-        .num_srcs = (uint8_t)transfer->numSrcs,
-        .num_dsts = (uint8_t)transfer->numDsts,
+        .num_srcs = (uint32_t)transfer->numSrcs,
+        .num_dsts = (uint32_t)transfer->numDsts,
     };
 
     for (int i = 0; i < transfer->numSrcs; i++)

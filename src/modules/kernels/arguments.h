@@ -49,10 +49,10 @@ struct tb_kernel_task {
     uint32_t num_short;
     uint32_t num_units;
     int32_t xcc; /* -1 for any */
-    uint8_t sharing;
-    uint8_t num_srcs;
-    uint8_t num_dsts;
-    uint8_t stores_leave_gpu;
+    uint32_t sharing;
+    uint32_t num_srcs;
+    uint32_t num_dsts;
+    uint32_t stores_leave_gpu;
     const float *srcs[TB_KERNEL_MAX_BUFFERS];
     float *dsts[TB_KERNEL_MAX_BUFFERS];
 };

@@ -13,6 +13,8 @@
 #define ROLLED        _Pragma("nounroll")
 #define HAS_STREAMING 1
 #define HAS_BULK_COPY 0
+#define HAS_TICKETS   0 /* an atomic across XCCs is slow */
+#define CONSTANT      __attribute__((address_space(4)))
 
 DEVICE uint32_t thread_index()
 {
@@ -30,6 +32,33 @@ DEVICE void sync_warp()
 {
     __builtin_amdgcn_wave_barrier();
 }
+/* Hides how an index came about, or the compiler would keep a running pointer for each access. */
+DEVICE uint64_t afresh(uint64_t index)
+{
+    asm volatile("" : "+v"(index));
+    return index;
+}
+
+/*
+ * Loads and stores share one counter here. Left to itself, the compiler waits for it before a
+ * tile's loads, and so for the last tile's stores too.
+ */
+DEVICE void await_own_loads()
+{
+#ifdef __GFX9__
+    __builtin_amdgcn_s_waitcnt(0x0F70); /* vmcnt(0) */
+#endif
+}
+
+/* Fences wait on later GPUs. Here a block's does not, and the others wait only for a later access.
+ */
+DEVICE void await_own_stores()
+{
+#ifdef __GFX9__
+    asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+#endif
+}
+
 DEVICE void fence_device()
 {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
@@ -107,6 +136,12 @@ DEVICE uint64_t clock_now()
 template <typename T> DEVICE T *reach(T *object)
 {
     return object;
+}
+
+/* For what no kernel writes: scalar loads fetch it, and branches on it are uniform. */
+template <typename T> DEVICE CONSTANT T *reach_constant(T *object)
+{
+    return (CONSTANT T *)(uintptr_t)object;
 }
 
 /* A T as one vector in global memory; a plain pointer would give slower flat instructions. */

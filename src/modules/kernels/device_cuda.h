@@ -7,10 +7,12 @@
 #define KERNEL(name, max_threads, arguments_type)                                                  \
     extern "C" __global__ __launch_bounds__(max_threads, 1) void name(                             \
         [[maybe_unused]] arguments_type args)
-#define DEVICE        static __device__ __forceinline__
-#define SHARED        __shared__
-#define UNROLLED      _Pragma("unroll")
-#define ROLLED        _Pragma("unroll 1")
+#define DEVICE   static __device__ __forceinline__
+#define SHARED   __shared__
+#define UNROLLED _Pragma("unroll")
+#define ROLLED   _Pragma("unroll 1")
+#define CONSTANT
+#define HAS_TICKETS   1
 #define HAS_STREAMING 0
 #define HAS_BULK_COPY (__CUDA_ARCH__ >= 900)
 
@@ -33,6 +35,16 @@ DEVICE void sync_block()
 DEVICE void sync_warp()
 {
     __syncwarp();
+}
+DEVICE uint64_t afresh(uint64_t index)
+{
+    return index;
+}
+DEVICE void await_own_loads()
+{
+}
+DEVICE void await_own_stores()
+{
 }
 DEVICE void fence_device()
 {
@@ -70,6 +82,11 @@ template <typename T> DEVICE T *reach(T *object)
 {
     __builtin_assume(__isGlobal(object));
     return object;
+}
+
+template <typename T> DEVICE T *reach_constant(T *object)
+{
+    return reach(object);
 }
 
 template <typename T> DEVICE T load(const T *from)

@@ -82,7 +82,7 @@ struct route {
     uint32_t num_dsts;
 };
 
-DEVICE route route_of(const tb_kernel_task &task)
+DEVICE route route_of(CONSTANT const tb_kernel_task &task)
 {
     return {task.srcs[0], task.dsts[0], task.unroll_stride, task.num_srcs, task.num_dsts};
 }
@@ -95,6 +95,7 @@ DEVICE void move(const tb_transfer_arguments &args, const unit &self, route way,
 
     if (way.num_srcs > 0) {
         load_all(values, way.src + word, way.stride, args.temporal_mode);
+        await_own_loads();
     } else {
         UNROLLED for (int i = 0; i < U * W; i++) values[i / W].words[i % W] = NO_SOURCE_VALUE;
     }
@@ -160,8 +161,8 @@ template <bool SUM, int W, int U> DEVICE void transfer(const tb_transfer_argumen
         return;
     unit_start(args, self);
 
-    const tb_kernel_task &task = *self.task;
-    const bool by_ticket = task.sharing == TB_SHARE_TICKETS;
+    CONSTANT const tb_kernel_task &task = *self.task;
+    const bool by_ticket = HAS_TICKETS && task.sharing == TB_SHARE_TICKETS;
     const word_range body = aligned_part(unit_words(args, self), W);
     const uint64_t tile_words = task.tile_words;
     const uint64_t own_word =
@@ -178,10 +179,17 @@ template <bool SUM, int W, int U> DEVICE void transfer(const tb_transfer_argumen
         /* Asked for before the tile moves, so that the answer is there when it is needed. */
         if (by_ticket && self.thread == 0)
             ticket = atomic_add(&args.progress[self.task_index].words_taken, tile_words);
-        if (word + tile_words <= body.end)
-            move<SUM, W, U>(args, self, way, word + own_word);
-        else
+        if (word + tile_words <= body.end) {
+            /* A loop of nothing but tiles lets each one's loads overlap the last one's stores. */
+            ROLLED for (;; word += tile_words)
+            {
+                move<SUM, W, U>(args, self, way, afresh(word + own_word));
+                if (by_ticket || word + 2 * tile_words > body.end)
+                    break;
+            }
+        } else {
             move_rest<SUM, W>(args, self, word);
+        }
         word = by_ticket ? word_of_ticket_0 + share_from_first_thread(ticket, turn)
                          : word + tile_words;
         for (; word > body.end; pass++) {

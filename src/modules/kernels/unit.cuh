@@ -9,7 +9,7 @@
 
 /* The task stays in memory: registers are better spent on data in flight. */
 struct unit {
-    const tb_kernel_task *task;
+    CONSTANT const tb_kernel_task *task;
     uint32_t task_index;
     uint32_t rank;
     uint32_t thread; /* within the unit */
@@ -45,9 +45,9 @@ DEVICE bool unit_find(const tb_transfer_arguments &args, unit &self)
     }
     if (index >= args.num_units)
         return false;
-    self.task_index = args.units != nullptr ? reach(&args.units[index])->task : 0;
-    self.rank = args.units != nullptr ? reach(&args.units[index])->rank : index;
-    self.task = reach(&args.tasks[self.task_index]);
+    self.task_index = args.units != nullptr ? reach_constant(&args.units[index])->task : 0;
+    self.rank = args.units != nullptr ? reach_constant(&args.units[index])->rank : index;
+    self.task = reach_constant(&args.tasks[self.task_index]);
     if (args.xcc_copies == 1)
         return true;
     return self.task->xcc >= 0 ? xcc_index() == (uint32_t)self.task->xcc
@@ -56,7 +56,7 @@ DEVICE bool unit_find(const tb_transfer_arguments &args, unit &self)
 
 DEVICE word_range unit_words(const tb_transfer_arguments &args, const unit &self)
 {
-    const tb_kernel_task &task = *self.task;
+    CONSTANT const tb_kernel_task &task = *self.task;
     word_range words = {task.first_word, task.end_word};
 
     if (task.sharing == TB_SHARE_RUNS) {
@@ -91,6 +91,7 @@ DEVICE void unit_start(const tb_transfer_arguments &args, const unit &self)
 
 DEVICE void unit_stop(const tb_transfer_arguments &args, const unit &self)
 {
+    await_own_stores();
     if (args.units_are_warps)
         sync_warp();
     else
@@ -102,6 +103,7 @@ DEVICE void unit_stop(const tb_transfer_arguments &args, const unit &self)
             fence_system();
         else
             fence_device();
+        await_own_stores();
     }
     atomic_max(&unit_slot(args, self)->stop, clock_now());
     if (args.xcc_copies > 1)

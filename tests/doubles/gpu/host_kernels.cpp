@@ -10,6 +10,8 @@
 #define SHARED
 #define UNROLLED
 #define ROLLED
+#define CONSTANT
+#define HAS_TICKETS   1
 #define HAS_STREAMING 1
 #define HAS_BULK_COPY 1
 
@@ -42,6 +44,11 @@ template <typename T> DEVICE T *reach(T *object)
 {
     return static_cast<T *>(view_of(object, sizeof(T), alignof(T)));
 }
+template <typename T> DEVICE T *reach_constant(T *object)
+{
+    return reach(object);
+}
+
 template <typename T> DEVICE T load(const T *from)
 {
     return *reach(from);
@@ -92,6 +99,16 @@ DEVICE void relax()
     sim_yield();
 }
 DEVICE void sync_warp()
+{
+}
+DEVICE uint64_t afresh(uint64_t index)
+{
+    return index;
+}
+DEVICE void await_own_loads()
+{
+}
+DEVICE void await_own_stores()
 {
 }
 DEVICE void fence_device()

@@ -168,9 +168,9 @@ static double task_ns(unsigned index)
     const struct tb_kernel_task *task = tb_gpu_double_host_view(&running_transfer()->tasks[index]);
     double rate = (double)running_gpu()->cu_gbps * task->num_units;
 
-    for (int i = 0; i < task->num_srcs; i++)
+    for (unsigned i = 0; i < task->num_srcs; i++)
         rate = fmin(rate, sim_rate(running_stream->gpu, task->srcs[i]));
-    for (int i = 0; i < task->num_dsts; i++)
+    for (unsigned i = 0; i < task->num_dsts; i++)
         rate = fmin(rate, sim_rate(running_stream->gpu, task->dsts[i]));
     return (double)((task->end_word - task->first_word) * sizeof(float)) *
            running_transfer()->num_passes / rate;
