@@ -92,7 +92,7 @@ static tb_status time_readers(struct reader *readers, const GpuReadProbe *probe,
         bool is_timed = tb_clock_now_ns() >= warm_ns;
 
         TB_TRY(tb_comm_keep_alive(reader->executor.comm, err));
-        TB_TRY(reader->executor.ops->run(&reader->executor, err));
+        TB_TRY(tb_executor_ops_of(EXE_GPU_GFX)->run(&reader->executor, err));
         if (!tb_task_is_live(&reader->task)) {
             *err = reader->task.error;
             return err->status;

@@ -1,10 +1,13 @@
 """The real kernels and the library's GPU calls, on simulated GPUs."""
 
 import json
+import re
+import subprocess
+import sys
 
 import pytest
 
-from support import doubles, gpu_check, gpu_double
+from support import doubles, gpu_check, gpu_double, product
 
 
 def check(tmp_path, name, first_seed, num_seeds, gpus):
@@ -48,3 +51,15 @@ def test_probes_report_what_the_gpu_does(tmp_path):
     assert figures["maskedDeltaCycles"] == pytest.approx(2 * 10, abs=2)
     assert figures["timestampUsec"] == pytest.approx(0.01)
     assert len(log.calls(kernel="tb_empty", blocks=2, threads=64)) == 4 * 600
+
+
+def test_the_benchmark_compares_like_with_like():
+    gpus = gpu_double.cuda(fast=True, local_gbps=4000, host_gbps=1000, cu_gbps=1000)
+    command = [sys.executable, "-B", product.SOURCE_DIR / "bench" / "gpu_copy.py",
+               "--rounds", "1", "--build", product.BUILD_DIR]
+    done = subprocess.run(command, env=product.environment(gpus), text=True, capture_output=True,
+                          timeout=120)
+    ratios = [float(ratio) for ratio in re.findall(r"median ratio ([\d.]+)", done.stdout)]
+    # A simulated kernel differs from a copy only by the 2 us of its launch.
+    assert ratios == pytest.approx([0.971] * 2 + [0.993] * 2 + [1] * 3, abs=0.002), done
+    assert len(done.stdout.splitlines()) == 14 and not done.stderr

@@ -126,6 +126,7 @@ def test_failing_each_gpu_call_gives_a_message_and_leaks_nothing(tmp_path, runti
         outcome = agreed(outcomes)
         name = "as a dma-buf" if function == "ibv_reg_dmabuf_mr" else function.removesuffix("_v2")
         tried.add(function)
+        assert "mismatch" not in outcome.out
         if outcome.status != 0:
             assert name in messages(outcome, "[ERROR]")
         elif "No GPU on rank 1" in outcome.out:

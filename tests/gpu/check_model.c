@@ -167,7 +167,7 @@ static tb_status make_task(struct trial *trial, int index, struct tb_random *ran
     const Transfer *transfer = &trial->transfers[index];
     struct tb_task *task = &trial->tasks[index];
     int num_buffers = transfer->numSrcs + transfer->numDsts,
-        key_buffer = below(random, num_buffers);
+        key_buffer = below(random, TB_MAX(transfer->numSrcs, 1));
 
     task->index = index;
     task->transfer = transfer;

@@ -113,17 +113,7 @@ static void warn_of_waste(struct tb_executor *executor, const struct cpu_state *
         tb_executor_warn(executor,
                          "CPU %d runs %d threads on %d core(s), so some will wait for others", node,
                          state->num_workers, num_cores);
-    for (int i = 0; i < executor->num_tasks; i++) {
-        const struct tb_task *task = &executor->tasks[i];
-        int num_busy = count_threads(executor, task);
-
-        if (num_busy > 0 && num_busy < task->transfer->numSubExecs)
-            tb_executor_warn(executor,
-                             "Transfer %d: %zu bytes are work for only %d of its %d threads, with "
-                             "BLOCK_BYTES=%d",
-                             task->index, task->transfer->numBytes, num_busy,
-                             task->transfer->numSubExecs, executor->config->data.blockBytes);
-    }
+    tb_executor_warn_of_idle(executor, "threads");
 }
 
 static int count_earlier_ranks_on_host(const Topology *topology)

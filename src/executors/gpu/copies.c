@@ -16,7 +16,7 @@ static bool goes_below_hip(const ConfigOptions *config, const Transfer *transfer
 static tb_status dma_check(const Topology *topology, const ConfigOptions *config,
                            const Transfer *transfer, struct tb_route route, struct tb_error *err)
 {
-    const GpuInfo *gpu = tb_topology_gpu_of(topology, route.exe);
+    const GpuInfo *gpu = tb_gpu_info_of(topology, route.exe);
 
     if (config->dma.useHsaCopy && tb_gpu_is_nvidia(gpu))
         return tb_error_set(err, TB_ERR_UNSUPPORTED, "USE_HSA_DMA needs an AMD GPU");
@@ -27,7 +27,7 @@ static tb_status dma_check(const Topology *topology, const ConfigOptions *config
 static tb_status bma_check(const Topology *topology, const ConfigOptions *config,
                            const Transfer *transfer, struct tb_route route, struct tb_error *err)
 {
-    const GpuInfo *gpu = tb_topology_gpu_of(topology, route.exe);
+    const GpuInfo *gpu = tb_gpu_info_of(topology, route.exe);
 
     (void)config;
     if ((gpu->exeTypes >> EXE_GPU_BDMA & 1U) == 0)

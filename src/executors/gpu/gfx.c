@@ -45,7 +45,7 @@ static tb_status check_xcc_table(const GpuInfo *gpu, const GfxOptions *gfx,
 static tb_status gfx_check(const Topology *topology, const ConfigOptions *config,
                            const Transfer *transfer, struct tb_route route, struct tb_error *err)
 {
-    const GpuInfo *gpu = tb_topology_gpu_of(topology, route.exe);
+    const GpuInfo *gpu = tb_gpu_info_of(topology, route.exe);
 
     TB_TRY(check_options(config, err));
     if (config->gfx.temporalMode != 0 && tb_gpu_is_nvidia(gpu))
@@ -166,7 +166,7 @@ static void share_tasks(struct tb_kernel_state *state, struct tb_gfx_shape shape
 static tb_status gfx_prepare(struct tb_executor *executor, struct tb_error *err)
 {
     const GfxOptions *gfx = &executor->config->gfx;
-    const GpuInfo *gpu = tb_topology_gpu_of(executor->topology, executor->device);
+    const GpuInfo *gpu = tb_gpu_info_of(executor->topology, executor->device);
     struct tb_kernel_choice choice = {.block_order = gfx->blockOrder,
                                       .block_order_variable = "GFX_BLOCK_ORDER"};
     struct tb_gfx_shape shape;

@@ -15,6 +15,12 @@ struct tb_gpu_state {
     struct tb_gpu_work work;
 };
 
+/** For an executor that is known to exist. */
+static inline const GpuInfo *tb_gpu_info_of(const Topology *topology, ExeDevice exe)
+{
+    return &topology->ranks[exe.exeRank].gpus[exe.exeIndex];
+}
+
 /** Memory @p index of a Transfer: its sources, and then its destinations. */
 static inline MemDevice tb_gpu_memory_at(const Transfer *transfer, int index)
 {

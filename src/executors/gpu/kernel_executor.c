@@ -16,8 +16,8 @@ struct tb_kernel_launch {
     struct tb_transfer_arguments arguments;
 };
 
-_Static_assert(TB_KERNEL_MAX_BUFFERS >= TB_MAX_SRCS && TB_KERNEL_MAX_BUFFERS >= TB_MAX_DSTS,
-               "a kernel takes every buffer");
+_Static_assert(TB_KERNEL_MAX_BUFFERS >= TB_MAX_SRCS, "a kernel takes every source");
+_Static_assert(TB_KERNEL_MAX_BUFFERS >= TB_MAX_DSTS, "a kernel takes every destination");
 _Static_assert(sizeof(CuSet) == TB_KERNEL_CU_WORDS * sizeof(uint64_t), "kernels write a CuSet");
 
 /* Unpinned memory has no other address than the host's. */

@@ -9,7 +9,7 @@
 static tb_status tdm_check(const Topology *topology, const ConfigOptions *config,
                            const Transfer *transfer, struct tb_route route, struct tb_error *err)
 {
-    const GpuInfo *gpu = tb_topology_gpu_of(topology, route.exe);
+    const GpuInfo *gpu = tb_gpu_info_of(topology, route.exe);
     const struct tb_bounded_field fields[] = {
         TB_BOUNDED(config, tdm.blockOrder, 0, 2, 1),
         TB_BOUNDED(config, tdm.blockSize, 32, TB_MAX_BLOCK_SIZE, 32),
@@ -30,7 +30,7 @@ static tb_status tdm_check(const Topology *topology, const ConfigOptions *config
 static tb_status tdm_prepare(struct tb_executor *executor, struct tb_error *err)
 {
     const TdmOptions *tdm = &executor->config->tdm;
-    const GpuInfo *gpu = tb_topology_gpu_of(executor->topology, executor->device);
+    const GpuInfo *gpu = tb_gpu_info_of(executor->topology, executor->device);
     int room_bytes = gpu->maxSharedBytes - TB_BULK_BARRIER_BYTES;
     int lds_bytes = tdm->ldsBytes > 0 ? TB_MIN(tdm->ldsBytes, room_bytes) : room_bytes;
     int stage_bytes = TB_MIN(lds_bytes / MIN_LDS_BYTES * TB_BULK_ALIGNMENT, MAX_STAGE_BYTES);

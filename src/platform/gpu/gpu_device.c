@@ -68,11 +68,12 @@ tb_status tb_gpu_upload(struct tb_gpu *gpu, void *dst, const void *src, size_t n
                                          TB_MIN(num_bytes - at, TB_GPU_STAGING_BYTES), gpu->index,
                                          TB_GPU_HOST};
 
+        /* Also before the first piece: work that failed may have left a copy in the stream. */
+        TB_TRY(tb_gpu_finish(gpu, TB_GPU_STAGING_BYTES, err));
         memcpy(gpu->staging.on_host, (const char *)src + at, copy.num_bytes);
         TB_TRY(gpu->ops->copy(gpu->stream, &copy, err));
-        TB_TRY(tb_gpu_finish(gpu, copy.num_bytes, err));
     }
-    return TB_OK;
+    return tb_gpu_finish(gpu, TB_GPU_STAGING_BYTES, err);
 }
 
 tb_status tb_gpu_download(struct tb_gpu *gpu, const void *src, size_t num_bytes,

@@ -216,6 +216,13 @@ CUresult cuMemFree(CUdeviceptr dptr)
     return answer(sim_free((void *)dptr, false));
 }
 
+/* For the benchmark's baseline. */
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned int Flags)
+{
+    CALL("size=%zu flags=%u", bytesize, Flags);
+    return answer(sim_allocate('C', bytesize, pp));
+}
+
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
 {
     CALL("size=%zu flags=%u", bytesize, Flags);
@@ -369,3 +376,10 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
         return answer(SIM_REFUSE("the double knows one dimension, and no extra parameters"));
     return answer(sim_launch((void *)hStream, launch, kernelParams));
 }
+
+/* The benchmark calls this by its first name, which newer headers turn into another. */
+#ifdef cuEventElapsedTime
+#undef cuEventElapsedTime
+extern __typeof__(cuEventElapsedTime_v2) cuEventElapsedTime
+    __attribute__((alias("cuEventElapsedTime_v2")));
+#endif
