@@ -19,7 +19,8 @@ enum tb_preset_flags {
     TB_PRESET_NO_LISTING = 1 << 3,
     TB_PRESET_SWEEPS_SIZE = 1 << 4, /* SIZE may be 0 */
     TB_PRESET_MORE_WORDS = 1 << 5,  /* reads the words after SIZE */
-    TB_PRESET_COMMAND = 1 << 6      /* a failure exits with TB_EXIT_ERROR, not TB_EXIT_PRESET */
+    TB_PRESET_COMMAND = 1 << 6,     /* a failure exits with TB_EXIT_ERROR, not TB_EXIT_PRESET */
+    TB_PRESET_JUDGES = 1 << 7       /* whatever keeps it from a verdict exits with TB_EXIT_PRESET */
 };
 
 /** Another default for a common variable, such as {"GFX_UNROLL", "2"}. */

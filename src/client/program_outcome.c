@@ -13,6 +13,8 @@ static int exit_status_of(const struct tb_program *program, tb_status status)
         return program->session.exit_status;
     if (status == TB_OK)
         return TB_EXIT_OK;
+    if (program->preset->flags & TB_PRESET_JUDGES)
+        return TB_EXIT_PRESET;
     if (!program->preset_at_work || status == TB_ERR_RANKS ||
         (program->preset->flags & TB_PRESET_COMMAND))
         return TB_EXIT_ERROR;

@@ -1,6 +1,7 @@
 #include "engine/context.h"
 
 #include "executors/executor.h"
+#include "platform/verbs/counters.h"
 #include "tb_topology_wire.h"
 
 static tb_status decode_topologies(struct tb_context *context, const struct tb_bytes *parts,
@@ -100,6 +101,13 @@ void tb_context_close(struct tb_context *context)
 const Topology *tb_context_topology(const struct tb_context *context)
 {
     return &context->topology;
+}
+
+tb_status tb_nics_read_counters(struct tb_context *context, NicReadings *readings,
+                                struct tb_error *err)
+{
+    return tb_verbs_read_counters(context->machine.verbs, &context->machine.topology, readings,
+                                  err);
 }
 
 tb_status tb_ranks_gather(struct tb_context *context, GatherScope scope, const void *data,

@@ -21,7 +21,7 @@ static inline const struct tb_charge *tb_charge_of(enum tb_symptom symptom)
         {TB_SEVERITY_FAIL, "corrupt", "delivered wrong data",
          "Take it out of service, and check its memory and PCIe error logs."},
         {TB_SEVERITY_FAIL, "errors", "ended in an error",
-         "Read the errors listed with the pairs, and the kernel's log."},
+         "Read the error quoted here, and the kernel's log."},
         {TB_SEVERITY_WARN, "errors", "had packets resent",
          "Check the cable and optics, the switch port's error and drop counters, and that the "
          "traffic class is lossless there."},
@@ -52,7 +52,7 @@ static inline const char *tb_advice_on(const struct tb_finding *finding)
     if (finding->subject == TB_SUBJECT_FABRIC && finding->place == TB_PART_BETWEEN_RAILS &&
         tb_finding_is(finding, "unreachable"))
         return "The rails are not routed to each other. If that is by design, use "
-               "QUALIFY_LEVEL=rail; otherwise check the routes between them.";
+               "QUALIFY_LEVEL=rail or NIC_PAIRS=rail; otherwise check the routes between them.";
     return by_subject[finding->subject];
 }
 
@@ -118,9 +118,7 @@ static inline void tb_finding_leave_open(const struct tb_cluster *cluster,
 static inline void tb_cite_host_memory(const struct tb_evidence *evidence, enum tb_symptom symptom,
                                        struct tb_part part, struct tb_finding *finding)
 {
-    const struct tb_yardstick *yardstick = &evidence->yardstick;
-    double enough =
-        TB_MAX(yardstick->slow_score, yardstick->has_ceilings ? yardstick->min_ratio : 0);
+    double enough = tb_yardstick_pass_score(&evidence->yardstick);
     int num_tried = 0, num_passed = 0;
 
     for (int i = 0; i < evidence->samples->count; i++) {

@@ -9,7 +9,6 @@
 #define TB_MAX_ROUTE_CABLES 32
 
 struct tb_cluster_nic {
-    const char *host;
     const char *name;
     int rank;
     int rail; /* its index on its rank */
@@ -22,7 +21,8 @@ struct tb_cluster_nic {
 /** Borrows all that it points to. NICs are numbered rank by rank. */
 struct tb_cluster {
     const struct tb_cluster_nic *nics;
-    const int *first_nic;  /* of each rank, and after the last the number of NICs */
+    const char *const *host_names; /* of each rank */
+    const int *first_nic;          /* of each rank, and after the last the number of NICs */
     const int *rank_order; /* ranks under one switch next to each other; NULL for 0, 1, 2... */
     int num_ranks;
     int num_rails;      /* the most NICs that any rank has */

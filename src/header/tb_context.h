@@ -4,6 +4,7 @@
 
 #include "tb_context_options.h"
 #include "tb_options.h"
+#include "tb_readings.h"
 #include "tb_results.h"
 
 #ifdef __cplusplus
@@ -35,6 +36,15 @@ const Topology *tb_context_topology(const struct tb_context *context);
  */
 tb_status tb_run_transfers(struct tb_context *context, const ConfigOptions *config,
                            const TransferList *transfers, TestResults *results);
+
+/**
+ * Reads the counters of this rank's NICs, once the kernel's cached values have expired. What cannot
+ * be read is left out. Not collective.
+ *
+ * @param readings one for each of the rank's NICs, which are replaced
+ */
+tb_status tb_nics_read_counters(struct tb_context *context, NicReadings *readings,
+                                struct tb_error *err);
 
 typedef enum GatherScope {
     GATHER_TO_RANK_0,

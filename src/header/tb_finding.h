@@ -5,6 +5,7 @@
 #include "tb_cluster.h"
 
 #define TB_MAX_SUSPECTS 6
+#define TB_MAX_FACTS    4
 
 enum tb_severity {
     TB_SEVERITY_INFO,
@@ -31,6 +32,12 @@ enum tb_direction {
     TB_DIRECTION_BOTH
 };
 
+/** A number that only some kinds of finding have. */
+struct tb_fact {
+    const char *key; /* a literal, as JSON spells it */
+    int value;
+};
+
 /** Numbers are those of a tb_cluster, and -1 where they do not apply. */
 struct tb_finding {
     enum tb_severity severity;
@@ -38,6 +45,7 @@ struct tb_finding {
         *kind; /* a literal: "slow", "unreachable", "mtu", "corrupt", "errors", "config"... */
     enum tb_subject subject;
     enum tb_direction direction; /* of a pair, as its first NIC sees it */
+    struct tb_part part;         /* the first that was blamed; of a pair, its sender's side */
     int rank;
     int nic; /* also for a GPU, the NIC that moved its memory */
     int peer_nic;
@@ -50,7 +58,9 @@ struct tb_finding {
 
     double gb_per_sec; /* as measured, and what a healthy pair gives; 0 where they do not apply */
     double expected_gb_per_sec;
-    char evidence[1024];
+    struct tb_fact facts[TB_MAX_FACTS];
+    int num_facts;
+    char evidence[1536];
     char advice[256];
 };
 
@@ -85,6 +95,7 @@ static inline const char *tb_direction_name(enum tb_direction direction)
 static inline void tb_finding_set_part(const struct tb_cluster *cluster, struct tb_part part,
                                        struct tb_finding *finding)
 {
+    finding->part = part;
     finding->rank = finding->nic = finding->peer_nic = finding->place = -1;
     finding->direction = TB_DIRECTION_NONE;
     if (tb_part_is_nic(part)) {
@@ -143,6 +154,14 @@ static inline void tb_finding_cite(struct tb_finding *finding, const char *forma
     va_end(args);
 }
 
+static inline void tb_finding_record(struct tb_finding *finding, const char *key, int value)
+{
+    struct tb_fact fact = {key, value};
+
+    if (finding->num_facts < TB_MAX_FACTS)
+        finding->facts[finding->num_facts++] = fact;
+}
+
 static inline void tb_finding_advise(struct tb_finding *finding, const char *advice)
 {
     snprintf(finding->advice, sizeof finding->advice, "%s", advice);
@@ -174,13 +193,14 @@ static inline struct tb_part_name tb_part_name_of(const struct tb_cluster *clust
     const char *lead = leads[part.kind], *own = "";
 
     if (tb_part_is_host(part))
-        own = cluster->nics[cluster->first_nic[part.index]].host;
+        own = cluster->host_names[part.index];
     else if (part.kind == TB_PART_CABLE)
         own = cluster->cable_names[part.index];
     else if (part.kind == TB_PART_UPLINKS || part.kind == TB_PART_SWITCH)
         own = cluster->switch_names[part.index];
     if (tb_part_is_nic(part))
-        snprintf(name.text, sizeof name.text, "%s%s %s", lead, cluster->nics[part.index].host,
+        snprintf(name.text, sizeof name.text, "%s%s %s", lead,
+                 cluster->host_names[cluster->nics[part.index].rank],
                  cluster->nics[part.index].name);
     else if (tb_part_is_rail(part))
         snprintf(name.text, sizeof name.text, "%s%d", lead, part.index);
@@ -192,6 +212,19 @@ static inline struct tb_part_name tb_part_name_of(const struct tb_cluster *clust
 static inline bool tb_finding_is(const struct tb_finding *finding, const char *kind)
 {
     return strcmp(finding->kind, kind) == 0;
+}
+
+/** Whether a probe goes through what a finding is about. */
+static inline bool tb_finding_covers(const struct tb_cluster *cluster,
+                                     const struct tb_finding *finding, struct tb_probe probe)
+{
+    struct tb_probe own = {finding->nic, finding->peer_nic, false, false};
+
+    if (finding->subject == TB_SUBJECT_PAIR)
+        return tb_probe_pair_key(own) == tb_probe_pair_key(probe);
+    if (finding->nic >= 0 && finding->direction == TB_DIRECTION_BOTH)
+        return probe.src == finding->nic || probe.dst == finding->nic;
+    return tb_probe_uses(cluster, probe, finding->part);
 }
 
 static inline bool tb_findings_share_subject(const struct tb_cluster *cluster,
@@ -207,6 +240,20 @@ static inline bool tb_findings_share_subject(const struct tb_cluster *cluster,
            a->place == b->place;
 }
 
+/** Whether @p inner is about a NIC or a pair that depends on the NIC or host of @p outer. */
+static inline bool tb_finding_contains(const struct tb_cluster *cluster,
+                                       const struct tb_finding *outer,
+                                       const struct tb_finding *inner)
+{
+    bool is_pair = inner->subject == TB_SUBJECT_PAIR;
+
+    if (outer->subject == TB_SUBJECT_NIC)
+        return is_pair && (outer->nic == inner->nic || outer->nic == inner->peer_nic);
+    return outer->subject == TB_SUBJECT_HOST && inner->nic >= 0 &&
+           (outer->rank == inner->rank ||
+            (is_pair && outer->rank == cluster->nics[inner->peer_nic].rank));
+}
+
 /** Whether @p later is one more sign of the fault behind @p known. */
 static inline bool tb_findings_share_fault(const struct tb_cluster *cluster,
                                            const struct tb_finding *known,
@@ -214,10 +261,12 @@ static inline bool tb_findings_share_fault(const struct tb_cluster *cluster,
 {
     bool is_loss = tb_finding_is(known, "errors") && !tb_finding_is(later, "config");
     bool both_fail = known->severity == TB_SEVERITY_FAIL && later->severity == TB_SEVERITY_FAIL;
+    bool is_upshot = both_fail && tb_finding_is(known, "config") && !tb_finding_is(later, "config");
 
     /* Loss comes and goes, so it may slow or stop only some of a NIC's pairs. */
-    if (is_loss && known->subject == TB_SUBJECT_NIC && later->subject == TB_SUBJECT_PAIR)
-        return known->nic == later->nic || known->nic == later->peer_nic;
+    if ((is_upshot || (is_loss && known->subject == TB_SUBJECT_NIC)) &&
+        tb_finding_contains(cluster, known, later))
+        return true;
     if (!tb_findings_share_subject(cluster, known, later))
         return false;
     if (known->subject == TB_SUBJECT_FABRIC)
@@ -228,7 +277,8 @@ static inline bool tb_findings_share_fault(const struct tb_cluster *cluster,
 
 static inline void tb_finding_absorb(struct tb_finding *known, const struct tb_finding *later)
 {
-    bool is_mirrored = later->subject == TB_SUBJECT_PAIR && later->nic != known->nic;
+    bool is_mirrored = later->subject == TB_SUBJECT_PAIR && later->direction == TB_DIRECTION_TX &&
+                       (known->nic >= 0 ? later->nic != known->nic : later->rank != known->rank);
     enum tb_direction direction = is_mirrored ? TB_DIRECTION_RX : later->direction;
 
     known->severity = TB_MAX(known->severity, later->severity);

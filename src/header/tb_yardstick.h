@@ -13,8 +13,9 @@
 struct tb_yardstick {
     bool has_ceilings;
     double min_ratio;
-    double usual_score; /* of a healthy pair; 0 if nothing was measured */
-    double peer_ratio;  /* of `usual_score`, lower where the figures are noisy */
+    double median_score; /* of the highest group; 0 if nothing was measured */
+    double usual_score;  /* of a healthy pair: the same, unless that beats the line */
+    double peer_ratio;   /* of `usual_score`, lower where the figures are noisy */
     double slow_score;
     bool is_slow_everywhere;
 };
@@ -32,6 +33,12 @@ static inline double tb_sample_score(const struct tb_cluster *cluster,
     double ceiling = yardstick->has_ceilings ? tb_probe_ceiling(cluster, sample->probe) : 1;
 
     return sample->gb_per_sec / ceiling;
+}
+
+/** Above `slow_score` where the whole fabric is slow. */
+static inline double tb_yardstick_pass_score(const struct tb_yardstick *yardstick)
+{
+    return TB_MAX(yardstick->slow_score, yardstick->has_ceilings ? yardstick->min_ratio : 0);
 }
 
 /** Only a score nearer to the usual one than to the limit clears a part. */
@@ -61,7 +68,7 @@ static inline void tb_yardstick_fit(double *scores, size_t count, struct tb_yard
     double spread;
 
     tb_sort_doubles(scores, count);
-    yardstick->usual_score = tb_top_percentile(scores, count, 50);
+    yardstick->usual_score = yardstick->median_score = tb_top_percentile(scores, count, 50);
     spread = tb_top_percentile(scores, count, 84) - yardstick->usual_score;
     yardstick->peer_ratio =
         TB_MAX(0.5, TB_MIN(TB_PEER_RATIO, 1 - 4 * spread / yardstick->usual_score));
@@ -72,7 +79,7 @@ static inline struct tb_yardstick tb_yardstick_of(const struct tb_cluster *clust
                                                   const struct tb_samples *samples,
                                                   double min_ratio)
 {
-    struct tb_yardstick yardstick = {true, min_ratio, 0, TB_PEER_RATIO, 0, false};
+    struct tb_yardstick yardstick = {true, min_ratio, 0, 0, TB_PEER_RATIO, 0, false};
     double scores[TB_YARDSTICK_SAMPLES];
     size_t count = 0;
     int num_picks = TB_MIN(samples->count, TB_YARDSTICK_SAMPLES);

@@ -44,6 +44,7 @@ struct sim_fault {
 struct sim {
     struct tb_cluster cluster;
     struct tb_cluster_nic nics[SIM_MAX_RANKS * SIM_MAX_RAILS];
+    const char *host_names[SIM_MAX_RANKS];
     int first_nic[SIM_MAX_RANKS + 1];
     struct sim_fault faults[SIM_MAX_FAULTS];
     int num_faults;
@@ -58,15 +59,17 @@ struct sim {
 static inline void sim_reset(struct sim *sim, int num_ranks, int num_rails, uint64_t seed)
 {
     sim->cluster = (struct tb_cluster){.nics = sim->nics,
+                                       .host_names = sim->host_names,
                                        .first_nic = sim->first_nic,
                                        .num_ranks = num_ranks,
                                        .num_rails = num_rails};
     for (int rank = 0; rank <= num_ranks; rank++)
         sim->first_nic[rank] = rank * num_rails;
+    for (int rank = 0; rank < num_ranks; rank++)
+        sim->host_names[rank] = "node";
     for (int nic = 0; nic < num_ranks * num_rails; nic++)
         sim->nics[nic] = (struct tb_cluster_nic){
-            "node", "nic", nic / num_rails, nic % num_rails, nic % num_rails,
-            -1,     true,  SIM_CEILING};
+            "nic", nic / num_rails, nic % num_rails, nic % num_rails, -1, true, SIM_CEILING};
     sim->num_faults = sim->samples.count = sim->findings.count = sim->num_rounds = 0;
     sim->faults_multiply = false;
     sim->healthy_share = 0.98;

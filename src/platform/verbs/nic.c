@@ -4,11 +4,8 @@
 #include <errno.h>
 #include <limits.h>
 
-#define LINE_BYTES 256
-
-/* The first line of a file under @p directory; empty if it cannot be read. */
-TB_PRINTF(3, 4)
-static const char *read_line(const char *directory, char line[LINE_BYTES], const char *format, ...)
+const char *tb_sysfs_line(const char *directory, char line[TB_SYSFS_LINE_BYTES], const char *format,
+                          ...)
 {
     char path[PATH_MAX];
     size_t used = (size_t)snprintf(path, sizeof path, "%s/", directory);
@@ -19,7 +16,7 @@ static const char *read_line(const char *directory, char line[LINE_BYTES], const
     vsnprintf(path + used, sizeof path - used, format, args);
     va_end(args);
     file = fopen(path, "re");
-    if (file == NULL || fgets(line, LINE_BYTES, file) == NULL)
+    if (file == NULL || fgets(line, TB_SYSFS_LINE_BYTES, file) == NULL)
         line[0] = '\0';
     if (file != NULL)
         fclose(file);
@@ -29,7 +26,7 @@ static const char *read_line(const char *directory, char line[LINE_BYTES], const
 
 static void read_gids(struct tb_nic *nic, int port, int table_size)
 {
-    char line[LINE_BYTES];
+    char line[TB_SYSFS_LINE_BYTES];
 
     if (nic->gid_port == port)
         return;
@@ -39,8 +36,8 @@ static void read_gids(struct tb_nic *nic, int port, int table_size)
 
         if (nic->ops->query_gid(nic->device, port, index, gid) != 0 || tb_gid_is_empty(gid))
             continue;
-        if (read_line(nic->info.sysfs_path, line, "ports/%d/gid_attrs/ndevs/%d", port, index)[0] !=
-            '\0')
+        if (tb_sysfs_line(nic->info.sysfs_path, line, "ports/%d/gid_attrs/ndevs/%d", port,
+                          index)[0] != '\0')
             snprintf(gid->netdev, sizeof gid->netdev, "%s", line);
         nic->num_gids++;
     }
@@ -97,7 +94,7 @@ bool tb_nic_next_event(struct tb_nic *nic, struct tb_verbs_event *event)
 /* The nearest PCI function above the device, which for a sub-function is not its parent. */
 static void describe_pci(const struct tb_nic *nic, NicInfo *info)
 {
-    char path[PATH_MAX], resolved[PATH_MAX], line[LINE_BYTES];
+    char path[PATH_MAX], resolved[PATH_MAX], line[TB_SYSFS_LINE_BYTES];
     char *slash;
 
     snprintf(path, sizeof path, "%s/device", nic->info.sysfs_path);
@@ -114,17 +111,18 @@ static void describe_pci(const struct tb_nic *nic, NicInfo *info)
         *slash = '\0';
     }
     info->pcieGigatransfers =
-        strtod(read_line(nic->info.sysfs_path, line, "device/current_link_speed"), NULL);
-    info->pcieLanes =
-        (int)strtol(read_line(nic->info.sysfs_path, line, "device/current_link_width"), NULL, 10);
+        strtod(tb_sysfs_line(nic->info.sysfs_path, line, "device/current_link_speed"), NULL);
+    info->pcieLanes = (int)strtol(
+        tb_sysfs_line(nic->info.sysfs_path, line, "device/current_link_width"), NULL, 10);
 }
 
 /* sysfs comes before the codes, which stop at NDR unless library and kernel are both recent. */
 static uint64_t rate_bits_per_sec(const struct tb_nic *nic, int number,
                                   const struct tb_verbs_port *port)
 {
-    char line[LINE_BYTES];
-    double gigabits = strtod(read_line(nic->info.sysfs_path, line, "ports/%d/rate", number), NULL);
+    char line[TB_SYSFS_LINE_BYTES];
+    double gigabits =
+        strtod(tb_sysfs_line(nic->info.sysfs_path, line, "ports/%d/rate", number), NULL);
 
     if (port->bits_per_sec != 0)
         return port->bits_per_sec;
@@ -136,9 +134,9 @@ static uint64_t rate_bits_per_sec(const struct tb_nic *nic, int number,
 static int forced_traffic_class(const struct tb_nic *nic, int port)
 {
     static const char prefix[] = "Global tclass=";
-    char line[LINE_BYTES];
+    char line[TB_SYSFS_LINE_BYTES];
 
-    if (strncmp(read_line(nic->info.sysfs_path, line, "tc/%d/traffic_class", port), prefix,
+    if (strncmp(tb_sysfs_line(nic->info.sysfs_path, line, "tc/%d/traffic_class", port), prefix,
                 strlen(prefix)) != 0)
         return -1;
     return (int)strtol(line + strlen(prefix), NULL, 10);
@@ -148,7 +146,7 @@ static int forced_traffic_class(const struct tb_nic *nic, int port)
 static int count_bond_members(const struct tb_nic *nic, const char *netdev)
 {
     char classes[sizeof nic->info.sysfs_path];
-    char line[LINE_BYTES], *rest = line, *slash;
+    char line[TB_SYSFS_LINE_BYTES], *rest = line, *slash;
     int count = 0;
 
     memcpy(classes, nic->info.sysfs_path, sizeof classes);
@@ -156,9 +154,10 @@ static int count_bond_members(const struct tb_nic *nic, const char *netdev)
         if ((slash = strrchr(classes, '/')) != NULL)
             *slash = '\0';
     }
-    if (strncmp(read_line(classes, line, "net/%s/bonding/mode", netdev), "active-backup", 13) == 0)
+    if (strncmp(tb_sysfs_line(classes, line, "net/%s/bonding/mode", netdev), "active-backup", 13) ==
+        0)
         return 1;
-    read_line(classes, line, "net/%s/bonding/slaves", netdev);
+    tb_sysfs_line(classes, line, "net/%s/bonding/slaves", netdev);
     while (strtok_r(rest, " ", &rest) != NULL)
         count++;
     return count;

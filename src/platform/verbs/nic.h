@@ -8,6 +8,8 @@
 /* An address vector holds a GID index in 8 bits, however long the table is. */
 #define TB_NIC_MAX_GIDS 256
 
+#define TB_SYSFS_LINE_BYTES 256
+
 struct tb_nic {
     const struct tb_verbs_ops *ops;
     struct tb_verbs_device *device; /* NULL if it could not be opened */
@@ -18,6 +20,11 @@ struct tb_nic {
     int num_gids;
     GidEntry gids[TB_NIC_MAX_GIDS];
 };
+
+/** The first line of a file under @p directory; empty if it cannot be read. */
+TB_PRINTF(3, 4)
+const char *tb_sysfs_line(const char *directory, char line[TB_SYSFS_LINE_BYTES], const char *format,
+                          ...);
 
 /** @pre @p index counts the host's `nics` */
 struct tb_nic *tb_verbs_nic(struct tb_verbs *verbs, int index);

@@ -7,8 +7,7 @@ struct nicp2p {
     int num_queue_pairs;
     int use_read;
     int as_matrix;
-    int use_host[TB_NUM_SIDES];
-    int mem_type[TB_NUM_SIDES];
+    struct tb_sided_memory memory;
     int parallel_ranks;
     int parallel_nics;
     int scope;
@@ -27,14 +26,7 @@ static const struct tb_option options[] = {
      .help = "The destination's NIC reads, instead of the source's writing"},
     {"OUTPUT_FORMAT", TB_OPT_FLAG(struct nicp2p, as_matrix), .fallback = "1",
      .help = "1: a matrix; 0: one row for each pair"},
-    {"USE_CPU_SRC_MEM", TB_OPT_FLAG(struct nicp2p, use_host[TB_SIDE_SRC]), .fallback = "0",
-     .help = "Sources are in host memory instead of GPU memory"},
-    {"USE_CPU_DST_MEM", TB_OPT_FLAG(struct nicp2p, use_host[TB_SIDE_DST]), .fallback = "0",
-     .help = "Destinations are in host memory instead of GPU memory"},
-    {"SRC_MEM_TYPE", TB_OPT_INT(struct nicp2p, mem_type[TB_SIDE_SRC]), .fallback = "2",
-     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Source memory: " TB_MEM_NUMBERS_HELP},
-    {"DST_MEM_TYPE", TB_OPT_INT(struct nicp2p, mem_type[TB_SIDE_DST]), .fallback = "2",
-     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Destination memory: " TB_MEM_NUMBERS_HELP},
+    {TB_OPT_GROUP(struct nicp2p, memory, tb_sided_memory_options)},
     {"PARALLEL_NODE", TB_OPT_FLAG(struct nicp2p, parallel_ranks), .fallback = "1",
      .help = "1: disjoint pairs of ranks run together; 0: one at a time"},
     {"NIC_PARALLEL_LEVEL", TB_OPT_INT(struct nicp2p, parallel_nics), .fallback = "0",
@@ -50,12 +42,7 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
     struct nicp2p *self = settings;
     int num_nics;
 
-    TB_TRY(tb_roster_create(session->topology,
-                            tb_roster_request("USE_CPU_SRC_MEM", self->use_host[TB_SIDE_SRC],
-                                              "SRC_MEM_TYPE", self->mem_type[TB_SIDE_SRC]),
-                            tb_roster_request("USE_CPU_DST_MEM", self->use_host[TB_SIDE_DST],
-                                              "DST_MEM_TYPE", self->mem_type[TB_SIDE_DST]),
-                            &self->survey.roster, err));
+    TB_TRY(tb_roster_create_sided(session->topology, &self->memory, &self->survey.roster, err));
     num_nics = self->survey.roster.most_nics;
     if (self->parallel_nics <= 0)
         self->parallel_nics = num_nics;

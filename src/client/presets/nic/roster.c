@@ -2,6 +2,18 @@
 
 #define MAX_WARNINGS_OF_A_KIND 16
 
+const struct tb_option tb_sided_memory_options[] = {
+    {"USE_CPU_SRC_MEM", TB_OPT_FLAG(struct tb_sided_memory, use_host[TB_SIDE_SRC]), .fallback = "0",
+     .help = "Sources are in host memory instead of GPU memory"},
+    {"USE_CPU_DST_MEM", TB_OPT_FLAG(struct tb_sided_memory, use_host[TB_SIDE_DST]), .fallback = "0",
+     .help = "Destinations are in host memory instead of GPU memory"},
+    {"SRC_MEM_TYPE", TB_OPT_INT(struct tb_sided_memory, mem_type[TB_SIDE_SRC]), .fallback = "2",
+     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Source memory: " TB_MEM_NUMBERS_HELP},
+    {"DST_MEM_TYPE", TB_OPT_INT(struct tb_sided_memory, mem_type[TB_SIDE_DST]), .fallback = "2",
+     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Destination memory: " TB_MEM_NUMBERS_HELP},
+    {0},
+};
+
 struct tb_memory_request tb_roster_request(const char *use_host_env, int use_host,
                                            const char *type_env, int type_number)
 {
@@ -73,6 +85,17 @@ tb_status tb_roster_create(const Topology *topology, struct tb_memory_request sr
         }
     }
     return TB_OK;
+}
+
+tb_status tb_roster_create_sided(const Topology *topology, const struct tb_sided_memory *memory,
+                                 struct tb_roster *roster, struct tb_error *err)
+{
+    return tb_roster_create(topology,
+                            tb_roster_request("USE_CPU_SRC_MEM", memory->use_host[TB_SIDE_SRC],
+                                              "SRC_MEM_TYPE", memory->mem_type[TB_SIDE_SRC]),
+                            tb_roster_request("USE_CPU_DST_MEM", memory->use_host[TB_SIDE_DST],
+                                              "DST_MEM_TYPE", memory->mem_type[TB_SIDE_DST]),
+                            roster, err);
 }
 
 void tb_roster_release(struct tb_roster *roster)

@@ -26,6 +26,14 @@ struct tb_roster {
     struct tb_memory_choice *memory[TB_NUM_SIDES];
 };
 
+/** The memory of sources and of destinations, each by variables of its own. */
+struct tb_sided_memory {
+    int use_host[TB_NUM_SIDES];
+    int mem_type[TB_NUM_SIDES];
+};
+
+extern const struct tb_option tb_sided_memory_options[];
+
 /** From two variables' names and values, such as USE_CPU_MEM and MEM_TYPE. */
 struct tb_memory_request tb_roster_request(const char *use_host_env, int use_host,
                                            const char *type_env, int type_number);
@@ -34,6 +42,9 @@ struct tb_memory_request tb_roster_request(const char *use_host_env, int use_hos
 tb_status tb_roster_create(const Topology *topology, struct tb_memory_request src,
                            struct tb_memory_request dst, struct tb_roster *roster,
                            struct tb_error *err);
+
+tb_status tb_roster_create_sided(const Topology *topology, const struct tb_sided_memory *memory,
+                                 struct tb_roster *roster, struct tb_error *err);
 
 void tb_roster_release(struct tb_roster *roster);
 

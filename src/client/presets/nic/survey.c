@@ -136,17 +136,24 @@ static tb_status add_pair(struct tb_survey *survey, const Transfer *transfer,
     return TB_OK;
 }
 
+struct tb_error tb_survey_generalise(const ErrResult *warning)
+{
+    struct tb_error general = {.status = warning->status};
+    int number_end = 0;
+
+    sscanf(warning->errMsg, "Transfer %*[0-9]%n", &number_end);
+    tb_error_format(&general, "%s%s", number_end > 0 ? "A Transfer" : "",
+                    warning->errMsg + number_end);
+    return general;
+}
+
 /* Once for all Transfers. A warning that several ranks give is put down to none of them. */
 static void keep_warning(struct tb_survey *survey, const ErrResult *warning)
 {
-    char text[TB_MESSAGE_BYTES + 16];
-    int number_end = 0;
-    json_t *rank;
+    struct tb_error general = tb_survey_generalise(warning);
+    const char *text = general.message;
+    json_t *rank = json_object_get(survey->warnings, text);
 
-    sscanf(warning->errMsg, "Transfer %*[0-9]%n", &number_end);
-    snprintf(text, sizeof text, "%s%s", number_end > 0 ? "A Transfer" : "",
-             warning->errMsg + number_end);
-    rank = json_object_get(survey->warnings, text);
     if (rank == NULL)
         json_object_set_new_nocheck(survey->warnings, text, json_integer(warning->rank));
     else if (json_integer_value(rank) != warning->rank)

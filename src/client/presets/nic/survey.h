@@ -55,6 +55,9 @@ static inline const char *tb_survey_cause(const struct tb_survey *survey,
                             : json_string_value(json_array_get(survey->causes, pair->cause - 1));
 }
 
+/** A warning without the number of its Transfer, so that it reads the same for all. */
+struct tb_error tb_survey_generalise(const ErrResult *warning);
+
 /** The most payload that the slower port of a pair carries; 0 where that is not known. */
 double tb_survey_ceiling_gb_per_sec(const struct tb_roster *roster, int src, int dst);
 

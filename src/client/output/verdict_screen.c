@@ -1,0 +1,127 @@
+#include "output/verdict_screen.h"
+
+#include "output/console.h"
+#include "output/text.h"
+#include "tb_array.h"
+
+#include <ctype.h>
+
+#define SCREEN_COLUMNS 100
+#define SCREEN_LINES   48
+#define INDENT         "       "
+#define TEXT_BYTES     2048
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text != NULL ? text : "";
+}
+
+/** Breaks between words. Returns the number of lines, and prints them only if @p for_real. */
+static int wrap(const char *indent, const char *lead, const char *words, bool for_real)
+{
+    size_t room = SCREEN_COLUMNS - strlen(indent);
+    char text[TEXT_BYTES];
+    int num_lines = 0;
+
+    snprintf(text, sizeof text, "%s%s", words[0] != '\0' ? lead : "", words);
+    tb_text_clean(text, "");
+    for (const char *line = text; *line != '\0'; num_lines++) {
+        size_t length = strlen(line);
+
+        if (length > room) {
+            const char *gap = memrchr(line, ' ', room + 1);
+
+            length = gap != NULL ? (size_t)(gap - line) : strcspn(line, " ");
+        }
+        if (for_real)
+            tb_print("%s%.*s\n", indent, (int)length, line);
+        line += length + strspn(line + length, " ");
+    }
+    return num_lines;
+}
+
+struct word {
+    char text[8];
+};
+
+static struct word in_capitals(const char *text)
+{
+    struct word word = {""};
+
+    for (size_t i = 0; text[i] != '\0' && i + 1 < sizeof word.text; i++)
+        word.text[i] = (char)toupper((unsigned char)text[i]);
+    return word;
+}
+
+static void print_title(const json_t *finding)
+{
+    char line[TEXT_BYTES];
+
+    snprintf(line, sizeof line, "[%s] %s: %s", in_capitals(text_at(finding, "severity")).text,
+             text_at(finding, "kind"), text_at(finding, "title"));
+    tb_text_clean(line, "");
+    tb_print("%s\n", line);
+}
+
+static int show_details(const json_t *finding, bool for_real)
+{
+    int num_lines = wrap(INDENT, "", text_at(finding, "evidence"), for_real);
+
+    return num_lines + wrap(INDENT, "Next: ", text_at(finding, "advice"), for_real);
+}
+
+static int count_findings(const json_t *findings, const char *severity)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        count += strcmp(text_at(json_array_get(findings, i), "severity"), severity) == 0;
+    return count;
+}
+
+/* The first findings in full, and the rest by their titles, for which up to half is kept. */
+static void print_findings(const json_t *findings, int lines_left)
+{
+    int count = (int)json_array_size(findings), most_titles = lines_left / 2, shown = 0;
+    bool is_abridged = false;
+
+    for (; shown < count && lines_left > 1; shown++) {
+        const json_t *finding = json_array_get(findings, shown);
+        int num_details = show_details(finding, false);
+
+        is_abridged |=
+            shown > 0 && 2 + num_details + TB_MIN(count - shown - 1, most_titles) > lines_left;
+        print_title(finding);
+        lines_left -= 1 + (is_abridged ? 0 : show_details(finding, true));
+    }
+    if (shown < count)
+        tb_print(
+            "%d more findings, and the evidence for all, are in OUTPUT_JSON and OUTPUT_HTML.\n",
+            count - shown);
+    else if (is_abridged)
+        tb_print("The evidence for all findings is in OUTPUT_JSON and OUTPUT_HTML.\n");
+}
+
+void tb_print_verdict(const json_t *report)
+{
+    const json_t *findings = json_object_get(report, "findings");
+    const json_t *summary = json_object_get(report, "summary");
+    int lines_left = SCREEN_LINES - 3;
+
+    tb_print("\nVerdict: %s%s", in_capitals(text_at(report, "verdict")).text,
+             json_is_true(json_object_get(report, "incomplete")) ? ", incomplete" : "");
+    if (json_array_size(findings) > 0)
+        tb_print(" (%d fault(s), %d warning(s))", count_findings(findings, "fail"),
+                 count_findings(findings, "warn"));
+    tb_print("\n");
+    for (size_t i = 0; i < json_array_size(summary); i++) {
+        const char *sentence = json_string_value(json_array_get(summary, i));
+
+        lines_left -= wrap("", "", sentence != NULL ? sentence : "", true);
+    }
+    if (json_array_size(findings) > 0)
+        tb_print("\n");
+    print_findings(findings, lines_left);
+}

@@ -1,0 +1,5 @@
+#include "preset.h"
+
+extern const struct tb_preset tb_qualify_preset;
+
+const struct tb_preset *const tb_qualify_presets[] = {&tb_qualify_preset, NULL};

@@ -1,0 +1,277 @@
+#include "presets/qualify/rounds.h"
+
+#include "presets/nic/survey.h"
+
+#define MAX_WARNINGS 5
+
+static int num_own_nics(const struct tb_rounds *rounds)
+{
+    return tb_cluster_num_nics_of(&rounds->fleet->cluster, rounds->session->topology->rank);
+}
+
+tb_status tb_rounds_begin(struct tb_rounds *rounds, struct tb_session *session,
+                          const struct tb_fleet *fleet, struct tb_error *err)
+{
+    int num_nics = session->topology->rank == 0 ? fleet->roster.num_nics : 0;
+
+    rounds->session = session;
+    rounds->fleet = fleet;
+    session->config->general.continueOnFailure = 1;
+    session->config->general.resultsOnAllRanks = 0;
+    session->has_figures = session->topology->rank == 0;
+    rounds->last_counts = tb_array_new(num_nics, sizeof *rounds->last_counts);
+    rounds->total_counts = tb_array_new(num_nics, sizeof *rounds->total_counts);
+    rounds->records = tb_array_new(num_nics, sizeof *rounds->records);
+    rounds->warnings = json_object();
+    if (rounds->last_counts == NULL || rounds->total_counts == NULL || rounds->records == NULL ||
+        rounds->warnings == NULL)
+        return tb_error_no_memory(err);
+    for (int nic = 0; nic < num_nics; nic++)
+        tb_counts_forget(&rounds->total_counts[nic]);
+    return tb_nics_read_counters(session->context, rounds->readings[0], err);
+}
+
+void tb_rounds_release(struct tb_rounds *rounds)
+{
+    for (int nic = 0; nic < TB_MAX_NICS; nic++) {
+        free(rounds->readings[0][nic].items);
+        free(rounds->readings[1][nic].items);
+    }
+    tb_transfer_list_release(&rounds->transfers);
+    free(rounds->last_counts);
+    free(rounds->total_counts);
+    free(rounds->records);
+    free(rounds->quotes);
+    json_decref(rounds->warnings);
+    *rounds = (struct tb_rounds){0};
+}
+
+static void take_counts(struct tb_rounds *rounds, const struct tb_bytes *parts)
+{
+    const struct tb_cluster *cluster = &rounds->fleet->cluster;
+
+    for (int rank = 0; rank < cluster->num_ranks; rank++) {
+        struct tb_reader reader = tb_reader_of(&parts[rank]);
+
+        for (int nic = cluster->first_nic[rank]; nic < cluster->first_nic[rank + 1]; nic++) {
+            if (!tb_reader_take(&reader, sizeof(struct tb_counts), &rounds->last_counts[nic]))
+                tb_counts_forget(&rounds->last_counts[nic]);
+            tb_counts_add(&rounds->total_counts[nic], &rounds->last_counts[nic]);
+        }
+    }
+}
+
+/* One round's last reading is the next one's first, so that no flap falls between two rounds. */
+static tb_status gather_counts(struct tb_rounds *rounds, struct tb_error *err)
+{
+    const NicReadings *before = rounds->readings[rounds->num_run % 2];
+    NicReadings *after = rounds->readings[++rounds->num_run % 2];
+    struct tb_counts own[TB_MAX_NICS];
+    struct tb_bytes *parts = NULL;
+
+    TB_TRY(tb_nics_read_counters(rounds->session->context, after, err));
+    for (int nic = 0; nic < num_own_nics(rounds); nic++)
+        tb_counts_between(&before[nic], &after[nic], &own[nic]);
+    TB_TRY(tb_ranks_gather(rounds->session->context, GATHER_TO_RANK_0, own,
+                           num_own_nics(rounds) * sizeof *own, &parts, err));
+    if (parts != NULL)
+        take_counts(rounds, parts);
+    tb_bytes_free_all(parts, rounds->fleet->cluster.num_ranks);
+    return TB_OK;
+}
+
+static tb_status list_transfers(struct tb_rounds *rounds, struct tb_reader orders,
+                                struct tb_error *err)
+{
+    int num_nics = rounds->fleet->roster.num_nics;
+    struct tb_probe probe;
+    Transfer transfer;
+
+    rounds->transfers.count = 0;
+    while (tb_reader_take(&orders, sizeof probe, &probe)) {
+        if (probe.src < 0 || probe.src >= num_nics || probe.dst < 0 || probe.dst >= num_nics)
+            return tb_error_set(err, TB_ERR_RANKS, "rank 0 sent a malformed round");
+        TB_TRY(tb_fleet_transfer(rounds->fleet, probe, rounds->session->num_bytes, &transfer, err));
+        TB_TRY(tb_transfer_list_add(&rounds->transfers, &transfer, err));
+    }
+    return TB_OK;
+}
+
+/** Gives every rank the `transfers` of rank 0's @p probes. */
+static tb_status share_round(struct tb_rounds *rounds, const struct tb_probes *probes,
+                             struct tb_error *err)
+{
+    struct tb_bytes orders = {0};
+    tb_status status =
+        tb_bytes_append(&orders, probes->items, probes->count * sizeof *probes->items, err);
+
+    if (status == TB_OK)
+        status = tb_ranks_broadcast(rounds->session->context, &orders, err);
+    if (status == TB_OK)
+        status = list_transfers(rounds, tb_reader_of(&orders), err);
+    tb_bytes_release(&orders);
+    return status;
+}
+
+static tb_status run_round(struct tb_rounds *rounds, struct tb_error *err)
+{
+    unsigned flags = TB_RUN_QUIET | (rounds->records_tests ? 0 : TB_RUN_UNRECORDED);
+    tb_status status = tb_session_run(rounds->session, &rounds->transfers, flags, err);
+
+    return status == TB_OK || status == TB_ERR_TRANSFERS ? gather_counts(rounds, err) : status;
+}
+
+tb_status tb_rounds_follow(struct tb_rounds *rounds, struct tb_error *err)
+{
+    for (;;) {
+        TB_TRY(share_round(rounds, &(struct tb_probes){0}, err));
+        if (rounds->transfers.count == 0)
+            return TB_OK;
+        TB_TRY(run_round(rounds, err));
+    }
+}
+
+tb_status tb_rounds_dismiss(struct tb_rounds *rounds, struct tb_error *err)
+{
+    return share_round(rounds, &(struct tb_probes){0}, err);
+}
+
+static enum tb_outcome outcome_of(const TransferResult *result)
+{
+    switch (result->status) {
+    case TB_OK:
+        return TB_OUTCOME_MEASURED;
+    case TB_ERR_UNREACHABLE:
+    case TB_ERR_PORT_DOWN:
+        return result->smallPacketsPass ? TB_OUTCOME_ONLY_SMALL_PACKETS : TB_OUTCOME_UNREACHABLE;
+    case TB_ERR_MISMATCH:
+        return TB_OUTCOME_CORRUPT;
+    default:
+        return TB_OUTCOME_ERROR;
+    }
+}
+
+/* Only the first for each side of a NIC, so that a failure of millions takes little memory. */
+static tb_status keep_quote(struct tb_rounds *rounds, struct tb_probe probe, const char *text,
+                            struct tb_error *err)
+{
+    bool *src_has = &rounds->records[probe.src].is_quoted[TB_SIDE_SRC];
+    bool *dst_has = &rounds->records[probe.dst].is_quoted[TB_SIDE_DST];
+    struct tb_quote *quotes;
+
+    if (text == NULL || (*src_has && *dst_has))
+        return TB_OK;
+    quotes = tb_array_grow(rounds->quotes, rounds->num_quotes, sizeof *quotes);
+    if (quotes == NULL)
+        return tb_error_no_memory(err);
+    rounds->quotes = quotes;
+    quotes[rounds->num_quotes].probe = probe;
+    snprintf(quotes[rounds->num_quotes++].text, sizeof quotes->text, "%s", text);
+    *src_has = *dst_has = true;
+    return TB_OK;
+}
+
+static tb_status take_sample(struct tb_rounds *rounds, struct tb_probe probe,
+                             const TransferResult *result, struct tb_samples *samples,
+                             struct tb_error *err)
+{
+    struct tb_sample sample = {
+        .probe = probe,
+        .gb_per_sec = (float)result->avgBandwidthGbPerSec,
+        .outcome = (uint8_t)outcome_of(result),
+        .had_resends = tb_counts_show_resends(&rounds->last_counts[probe.src],
+                                              &rounds->last_counts[probe.dst]),
+    };
+    bool is_unanswered = result->status == TB_ERR_UNREACHABLE;
+
+    for (int side = 0; side < TB_NUM_SIDES; side++) {
+        struct tb_nic_record *record =
+            &rounds->records[side == TB_SIDE_SRC ? probe.src : probe.dst];
+
+        record->num_unanswered = is_unanswered ? record->num_unanswered + 1 : 0;
+    }
+    rounds->num_probes++;
+    rounds->num_not_started += result->status == TB_ERR_RESOURCE ||
+                               result->status == TB_ERR_INVALID ||
+                               result->status == TB_ERR_UNSUPPORTED;
+    TB_TRY(keep_quote(rounds, probe, result->errMsg, err));
+    return tb_samples_add(samples, sample, err);
+}
+
+/* Once for all Transfers, rounds and ranks. */
+static void show_warning(struct tb_rounds *rounds, const ErrResult *warning)
+{
+    struct tb_error general = tb_survey_generalise(warning);
+    size_t num_shown = json_object_size(rounds->warnings);
+
+    if (num_shown > MAX_WARNINGS || json_object_get(rounds->warnings, general.message) != NULL)
+        return;
+    json_object_set_new_nocheck(rounds->warnings, general.message, json_true());
+    if (num_shown == MAX_WARNINGS)
+        tb_session_warn(rounds->session, "Further warnings are not shown");
+    else
+        tb_session_warn(rounds->session, "%s (first on %s)", general.message,
+                        rounds->fleet->host_names[TB_MAX(warning->rank, 0)]);
+}
+
+static void read_message(struct tb_rounds *rounds, const struct tb_probes *probes,
+                         const ErrResult *message)
+{
+    if (message->errType == ERR_WARN) {
+        show_warning(rounds, message);
+    } else if (message->status == TB_ERR_PORT_DOWN && message->transferIdx >= 0) {
+        struct tb_probe probe = probes->items[message->transferIdx];
+        bool is_at_src = rounds->fleet->nics[probe.src].rank == message->rank;
+
+        rounds->records[is_at_src ? probe.src : probe.dst].was_down = true;
+    }
+}
+
+tb_status tb_rounds_lead(struct tb_rounds *rounds, const struct tb_probes *probes,
+                         struct tb_samples *samples, struct tb_error *err)
+{
+    const TestResults *results = &rounds->session->results;
+
+    if (probes->count == 0)
+        return TB_OK;
+    TB_TRY(share_round(rounds, probes, err));
+    TB_TRY(run_round(rounds, err));
+    for (int i = 0; i < results->numErrResults; i++)
+        read_message(rounds, probes, &results->errResults[i]);
+    for (int i = 0; i < probes->count; i++)
+        TB_TRY(take_sample(rounds, probes->items[i], &results->tfrResults[i], samples, err));
+    return TB_OK;
+}
+
+tb_status tb_rounds_diagnose_ports(const struct tb_rounds *rounds, struct tb_findings *findings,
+                                   struct tb_error *err)
+{
+    const struct tb_cluster *cluster = &rounds->fleet->cluster;
+
+    for (int nic = 0; nic < tb_cluster_num_nics(cluster); nic++) {
+        if (cluster->nics[nic].is_usable)
+            TB_TRY(tb_diagnose_port(cluster, nic, &rounds->total_counts[nic],
+                                    rounds->records[nic].was_down, findings, err));
+    }
+    return TB_OK;
+}
+
+void tb_rounds_cite(const struct tb_rounds *rounds, struct tb_finding *finding)
+{
+    const struct tb_cluster *cluster = &rounds->fleet->cluster;
+    static const char *const kinds[] = {"unreachable", "mtu", "corrupt", "errors"};
+    bool is_failure = false;
+
+    for (size_t i = 0; i < TB_COUNT(kinds); i++)
+        is_failure |= tb_finding_is(finding, kinds[i]);
+    if (!is_failure && finding->gb_per_sec == 0)
+        return;
+    tb_cite_counters(cluster, rounds->total_counts, finding);
+    for (int i = 0; is_failure && finding->severity == TB_SEVERITY_FAIL && i < rounds->num_quotes;
+         i++) {
+        if (tb_finding_covers(cluster, finding, rounds->quotes[i].probe)) {
+            tb_finding_cite(finding, "The first error: %s", rounds->quotes[i].text);
+            return;
+        }
+    }
+}

@@ -1,0 +1,134 @@
+#include "presets/qualify/tables.h"
+
+#include "tb_charge.h"
+
+/* Of bad samples, and as many again of the others. `quick` on 1024 hosts of 8 NICs has 32768. */
+#define MAX_ROWS 65536
+
+struct best_rates {
+    float tx, rx;
+};
+
+/* A float's last digits are noise, and would double the file. */
+static json_t *rate_to_json(double gb_per_sec)
+{
+    char text[32];
+
+    snprintf(text, sizeof text, "%.5g", gb_per_sec);
+    return tb_json_figure(gb_per_sec > 0, strtod(text, NULL));
+}
+
+static json_t *counts_to_json(const struct tb_counts *counts)
+{
+    json_t *object = json_object();
+
+    for (int signal = 0; signal < TB_NUM_SIGNALS; signal++) {
+        int64_t count = tb_counts_signal(counts, signal);
+
+        if (count >= 0)
+            json_object_set_new(object, tb_signal_name(signal), json_integer(count));
+    }
+    return object;
+}
+
+static json_t *nic_to_json(const struct tb_cluster *cluster, const struct tb_cluster_nic *nic,
+                           struct best_rates best, const struct tb_counts *counts)
+{
+    // clang-format off
+    return json_pack("{si so so si sb so so so so so so}",
+                     "rank", nic->rank,
+                     "host", tb_json_text(cluster->host_names[nic->rank]),
+                     "nic", tb_json_text(nic->name),
+                     "nicIndex", nic->rail,
+                     "active", nic->is_usable,
+                     "gpu", tb_json_index(nic->gpu),
+                     "switch", tb_json_text(nic->leaf >= 0 ? cluster->switch_names[nic->leaf] : NULL),
+                     "ceilingGbPerSec", rate_to_json(nic->ceiling_gb_per_sec),
+                     "txGbPerSec", rate_to_json(best.tx),
+                     "rxGbPerSec", rate_to_json(best.rx),
+                     "counters", counts_to_json(counts));
+    // clang-format on
+}
+
+/** NULL when memory runs out. */
+static json_t *nics_to_json(const struct tb_evidence *evidence, const struct tb_counts *counts)
+{
+    const struct tb_cluster *cluster = evidence->cluster;
+    struct best_rates *best = tb_array_new(tb_cluster_num_nics(cluster), sizeof *best);
+    json_t *list;
+
+    if (best == NULL)
+        return NULL;
+    for (int i = 0; i < evidence->samples->count; i++) {
+        const struct tb_sample *sample = &evidence->samples->items[i];
+        float rate = sample->probe.on_host_memory ? 0 : sample->gb_per_sec;
+
+        best[sample->probe.src].tx = TB_MAX(best[sample->probe.src].tx, rate);
+        best[sample->probe.dst].rx = TB_MAX(best[sample->probe.dst].rx, rate);
+    }
+    list = json_array();
+    for (int nic = 0; nic < tb_cluster_num_nics(cluster); nic++)
+        json_array_append_new(list,
+                              nic_to_json(cluster, &cluster->nics[nic], best[nic], &counts[nic]));
+    free(best);
+    return list;
+}
+
+/** NULL for a sample with nothing wrong. */
+static const char *complaint_of(const struct tb_evidence *evidence, int index)
+{
+    const struct tb_sample *sample = &evidence->samples->items[index];
+    const struct tb_yardstick *yardstick = &evidence->yardstick;
+
+    if (sample->outcome != TB_OUTCOME_MEASURED)
+        return tb_charge_of((enum tb_symptom)sample->outcome)->kind;
+    if (tb_evidence_score(evidence, index) < tb_yardstick_pass_score(yardstick))
+        return "slow";
+    return sample->had_resends ? "resends" : NULL;
+}
+
+static json_t *row_to_json(const struct tb_sample *sample, const char *complaint)
+{
+    struct tb_probe probe = sample->probe;
+
+    return json_pack("[iioss]", probe.src, probe.dst, rate_to_json(sample->gb_per_sec),
+                     complaint != NULL ? complaint : "ok",
+                     probe.on_host_memory ? "hostMemory"
+                     : probe.is_retest    ? "retest"
+                                          : "plan");
+}
+
+static json_t *samples_to_json(const struct tb_evidence *evidence)
+{
+    const struct tb_samples *samples = evidence->samples;
+    long long totals[2] = {0}, seen[2] = {0};
+    json_t *rows = json_array();
+
+    for (int i = 0; i < samples->count; i++)
+        totals[complaint_of(evidence, i) != NULL]++;
+    for (int i = 0; i < samples->count; i++) {
+        const char *complaint = complaint_of(evidence, i);
+        bool is_bad = complaint != NULL;
+
+        /* A prime stride picks evenly, and favours no rail. */
+        if (seen[is_bad]++ * INT32_MAX % TB_MAX(totals[is_bad], 1) < MAX_ROWS)
+            json_array_append_new(rows, row_to_json(&samples->items[i], complaint));
+    }
+    return json_pack("{s[sssss] si so}", "columns", "src", "dst", "gbPerSec", "state", "purpose",
+                     "total", samples->count, "rows", rows);
+}
+
+tb_status tb_tables_write(struct tb_session *session, const struct tb_evidence *evidence,
+                          const struct tb_counts *counts, struct tb_error *err)
+{
+    json_t *nics;
+
+    if (!tb_session_wants_json(session))
+        return TB_OK;
+    nics = nics_to_json(evidence, counts);
+    if (nics == NULL)
+        return tb_error_no_memory(err);
+    tb_session_set_json(session, "nics", nics);
+    tb_session_set_json(session, "samples", samples_to_json(evidence));
+    return TB_OK;
+}

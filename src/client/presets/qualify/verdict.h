@@ -1,0 +1,39 @@
+/* From findings to the screen, the JSON file, QUALIFY_EXCLUDE_FILE and the exit status. */
+#ifndef TB_CLIENT_PRESETS_QUALIFY_VERDICT_H
+#define TB_CLIENT_PRESETS_QUALIFY_VERDICT_H
+
+#include "output/atomic_file.h"
+#include "session.h"
+#include "tb_finding.h"
+
+/** Starts zeroed. Only rank 0's findings and summary count. */
+struct tb_verdict {
+    const char *exclude_path; /* filled in from tb_verdict_options */
+    struct tb_atomic_file exclude_file;
+    struct tb_findings findings;
+    json_t *summary;
+};
+
+/** For TB_OPT_GROUP. */
+extern const struct tb_option tb_verdict_options[];
+
+/** For `configure`, so that a path that cannot be written costs no measurements. */
+tb_status tb_verdict_open(struct tb_verdict *verdict, const struct tb_session *session,
+                          struct tb_error *err);
+
+/** Adds a sentence on what was measured, which is shown under the verdict. */
+TB_PRINTF(2, 3) void tb_verdict_summarise(struct tb_verdict *verdict, const char *format, ...);
+
+/**
+ * The end of a preset with TB_PRESET_JUDGES, which returns what this does. Every rank must call it.
+ *
+ * @param status of the measurements. Unless it is TB_OK, with its cause in @p err, the report is
+ *        marked incomplete and is no pass.
+ */
+tb_status tb_verdict_deliver(struct tb_verdict *verdict, struct tb_session *session,
+                             const struct tb_cluster *cluster, tb_status status,
+                             struct tb_error *err);
+
+void tb_verdict_release(struct tb_verdict *verdict);
+
+#endif

@@ -1,0 +1,136 @@
+#include "platform/verbs/counters.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <limits.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Values that are cached for longer belong to no one round, and are left unknown. */
+#define MAX_LIFESPAN_MS  1000
+#define LONGEST_JIFFY_MS 10
+
+/* The kernel writes as many statistics as it has by then, whatever room it is told of. */
+#define SPARE_STATISTICS 16384
+
+static bool ask_driver(int fd, const char *netdev, void *request)
+{
+    struct ifreq interface = {.ifr_data = request};
+
+    snprintf(interface.ifr_name, sizeof interface.ifr_name, "%.15s", netdev);
+    return ioctl(fd, SIOCETHTOOL, &interface) == 0;
+}
+
+static tb_status read_statistics(int fd, const char *netdev, uint32_t count, NicReadings *readings,
+                                 struct tb_error *err)
+{
+    size_t room = (size_t)count + SPARE_STATISTICS;
+    struct ethtool_gstrings *names = malloc(sizeof *names + room * ETH_GSTRING_LEN);
+    struct ethtool_stats *values = malloc(sizeof *values + room * sizeof *values->data);
+    tb_status status = names == NULL || values == NULL ? tb_error_no_memory(err) : TB_OK;
+    bool is_read = false;
+
+    if (status == TB_OK) {
+        *names = (struct ethtool_gstrings){ETHTOOL_GSTRINGS, ETH_SS_STATS, count};
+        *values = (struct ethtool_stats){ETHTOOL_GSTATS, count};
+        is_read = ask_driver(fd, netdev, names) && ask_driver(fd, netdev, values) &&
+                  names->len == count && values->n_stats == count;
+    }
+    for (size_t i = 0; is_read && i < count && status == TB_OK; i++) {
+        char name[ETH_GSTRING_LEN + 1] = "";
+
+        memcpy(name, names->data + i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
+        status = tb_readings_add(readings, "ethtool", name, values->data[i], err);
+    }
+    free(names);
+    free(values);
+    return status;
+}
+
+tb_status tb_ethtool_read(const char *netdev, NicReadings *readings, struct tb_error *err)
+{
+    struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    tb_status status = TB_OK;
+
+    if (fd < 0)
+        return TB_OK;
+    if (ask_driver(fd, netdev, &driver) && driver.n_stats > 0)
+        status = read_statistics(fd, netdev, driver.n_stats, readings, err);
+    close(fd);
+    return status;
+}
+
+static tb_status read_directory(const struct tb_nic *nic, int port, const char *source,
+                                NicReadings *readings, struct tb_error *err)
+{
+    char path[PATH_MAX], line[TB_SYSFS_LINE_BYTES], *end;
+    tb_status status = TB_OK;
+    const struct dirent *entry;
+    DIR *directory;
+
+    snprintf(path, sizeof path, "%s/ports/%d/%s", nic->info.sysfs_path, port, source);
+    directory = opendir(path);
+    if (directory == NULL)
+        return TB_OK;
+    while (status == TB_OK && (entry = readdir(directory)) != NULL) {
+        uint64_t value;
+
+        if (entry->d_name[0] == '.' || strcmp(entry->d_name, "lifespan") == 0)
+            continue;
+        value = strtoull(tb_sysfs_line(path, line, "%s", entry->d_name), &end, 10);
+        if (isdigit((unsigned char)line[0]) && *end == '\0')
+            status = tb_readings_add(readings, source, entry->d_name, value, err);
+    }
+    closedir(directory);
+    return status;
+}
+
+static long lifespan_ms(const struct tb_nic *nic, int port)
+{
+    char line[TB_SYSFS_LINE_BYTES];
+
+    return strtol(tb_sysfs_line(nic->info.sysfs_path, line, "ports/%d/hw_counters/lifespan", port),
+                  NULL, 10);
+}
+
+static tb_status read_nic(const struct tb_nic *nic, const NicInfo *info, NicReadings *readings,
+                          struct tb_error *err)
+{
+    char netdev[TB_SYSFS_LINE_BYTES];
+
+    readings->count = 0;
+    TB_TRY(read_directory(nic, info->port, "counters", readings, err));
+    if (lifespan_ms(nic, info->port) <= MAX_LIFESPAN_MS)
+        TB_TRY(read_directory(nic, info->port, "hw_counters", readings, err));
+    /* The first GID is the port's own. The one in use may be a VLAN's, which counts nothing. */
+    tb_sysfs_line(nic->info.sysfs_path, netdev, "ports/%d/gid_attrs/ndevs/0", info->port);
+    if (info->linkLayer == LINK_LAYER_ETHERNET)
+        TB_TRY(tb_ethtool_read(netdev[0] != '\0' ? netdev : info->gid.netdev, readings, err));
+    tb_readings_sort(readings);
+    return TB_OK;
+}
+
+tb_status tb_verbs_read_counters(struct tb_verbs *verbs, const RankTopology *host,
+                                 NicReadings *readings, struct tb_error *err)
+{
+    long wait_ms = 0;
+
+    /* Anyone's read, such as a monitor's during the traffic, fills the cache. */
+    for (int i = 0; i < host->numNics; i++) {
+        long own_ms = lifespan_ms(tb_verbs_nic(verbs, i), host->nics[i].port);
+
+        if (own_ms <= MAX_LIFESPAN_MS)
+            wait_ms = TB_MAX(wait_ms, own_ms);
+    }
+    if (wait_ms > 0)
+        poll(NULL, 0, (int)wait_ms + LONGEST_JIFFY_MS);
+    for (int i = 0; i < host->numNics; i++)
+        TB_TRY(read_nic(tb_verbs_nic(verbs, i), &host->nics[i], &readings[i], err));
+    return TB_OK;
+}
