@@ -7,6 +7,8 @@
 
 #include <sched.h>
 
+#define NIC_NAP_NS INT64_C(200000)
+
 /** What the executor keeps for a NIC between tests. */
 struct nic_retained {
     struct tb_nic *nic;
@@ -72,6 +74,8 @@ struct nic_flow {
     int64_t passes_left; /* after this one */
     int next_lane;
     int num_halted; /* lanes put into the error state after a failure */
+    int64_t pass_started_ns;
+    int64_t last_pass_ns; /* how long the previous one took */
     int64_t started_ns;
     int64_t finished_ns;
 };
@@ -128,6 +132,7 @@ void nic_flow_start_flush(struct nic_flow *flow);
 
 enum nic_step {
     NIC_STEP_FINISHED,
+    NIC_STEP_IDLE, /* waiting, on a link so slow that a sleep of NIC_NAP_NS would not show */
     NIC_STEP_WAITING,
     NIC_STEP_MOVED
 };

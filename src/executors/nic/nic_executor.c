@@ -231,8 +231,11 @@ static tb_status drive(struct tb_executor *executor, struct tb_error *err)
         if (busiest == NIC_STEP_FINISHED)
             return TB_OK;
         TB_TRY(tb_comm_keep_alive(executor->comm, err));
+        /* Another poller, or a software NIC, may need this processor. */
         if (busiest == NIC_STEP_WAITING)
-            sched_yield(); /* another poller, or a software NIC, may need this processor */
+            sched_yield();
+        else if (busiest == NIC_STEP_IDLE)
+            nanosleep(&(struct timespec){.tv_nsec = NIC_NAP_NS}, NULL);
     }
 }
 

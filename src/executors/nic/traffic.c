@@ -77,7 +77,7 @@ void nic_flow_start(struct nic_flow *flow, int64_t num_passes)
 
     flow->passes_left = num_passes;
     begin_pass(flow);
-    flow->started_ns = tb_clock_now_ns();
+    flow->started_ns = flow->pass_started_ns = tb_clock_now_ns();
     if (fill_window(flow, flow->started_ns, &cause) != TB_OK)
         nic_flow_fail(flow, &cause);
 }
@@ -160,8 +160,12 @@ static tb_status take_completions(struct nic_flow *flow,
     }
     flow->finished_ns = now_ns;
     flow->silence.since_ns = 0;
-    if (flow->in_flight_bytes == 0 && flow->unposted_bytes == 0 && flow->passes_left > 0)
-        begin_pass(flow);
+    if (flow->in_flight_bytes == 0 && flow->unposted_bytes == 0) {
+        flow->last_pass_ns = now_ns - flow->pass_started_ns;
+        flow->pass_started_ns = now_ns;
+        if (flow->passes_left > 0)
+            begin_pass(flow);
+    }
     return fill_window(flow, now_ns, err);
 }
 
@@ -221,6 +225,13 @@ static void fail_in_flight(struct nic_flow *flow, struct tb_error *cause)
     nic_flow_fail(flow, cause);
 }
 
+/* A nap may delay the sight of a pass's end, so the pass must be some hundred times longer. */
+static bool can_nap(const struct nic_flow *flow, int64_t now_ns)
+{
+    return now_ns - flow->silence.since_ns > 2 * NIC_NAP_NS &&
+           TB_MAX(flow->last_pass_ns, now_ns - flow->pass_started_ns) > 250 * NIC_NAP_NS;
+}
+
 enum nic_step nic_flow_step(struct nic_flow *flow)
 {
     struct tb_verbs_completion completions[TB_VERBS_MAX_POLL_BATCH];
@@ -249,5 +260,7 @@ enum nic_step nic_flow_step(struct nic_flow *flow)
                               flow->nic->info.name);
     if (status != TB_OK)
         fail_in_flight(flow, &cause);
-    return count == 0 ? NIC_STEP_WAITING : NIC_STEP_MOVED;
+    if (count != 0)
+        return NIC_STEP_MOVED;
+    return can_nap(flow, polled_ns) ? NIC_STEP_IDLE : NIC_STEP_WAITING;
 }
