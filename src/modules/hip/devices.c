@@ -29,7 +29,10 @@ tb_status hip_open(int *num_gpus, struct tb_error *err)
         return tb_error_set(err, TB_ERR_UNSUPPORTED, "the HIP runtime finds no GPU");
     TB_TRY(hip_check("hipGetDeviceCount", result, err));
     TB_TRY(HIP(hipRuntimeGetVersion, &hip_runtime.version));
-    hip_runtime.copy_batch = (hip_copy_batch_call *)dlsym(RTLD_DEFAULT, "hipMemcpyBatchAsync");
+    hip_runtime.export_dmabuf = dlsym(RTLD_DEFAULT, "hsa_amd_portable_export_dmabuf");
+    hip_runtime.close_dmabuf = dlsym(RTLD_DEFAULT, "hsa_amd_portable_close_dmabuf");
+    hip_runtime.copy_on_engine = dlsym(RTLD_DEFAULT, "hsa_amd_memory_async_copy_on_engine");
+    hip_runtime.copy_batch = dlsym(RTLD_DEFAULT, "hipMemcpyBatchAsync");
     TB_TRY(hsa_check("hsa_init", hsa_init(), err));
     if (HSA(hsa_iterate_agents, note_host_agent, NULL) == TB_OK)
         return TB_OK;

@@ -28,12 +28,12 @@ static tb_status start_copy(const struct tb_gpu_copy *copy, int engine, hsa_sign
     if (engine < 0)
         return HSA(hsa_amd_memory_async_copy, copy->dst, dst, copy->src, src, copy->num_bytes, 0,
                    NULL, signal);
-#if HSA_AMD_INTERFACE_VERSION_MINOR >= 2
-    return HSA(hsa_amd_memory_async_copy_on_engine, copy->dst, dst, copy->src, src, copy->num_bytes,
-               0, NULL, signal, (hsa_amd_sdma_engine_id_t)(1U << engine), true);
-#else
-    return tb_error_set(err, TB_ERR_UNSUPPORTED, "that needs a build with ROCm 5.7 or later");
-#endif
+    if (hip_runtime.copy_on_engine == NULL)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "that needs ROCm 5.7 or later");
+    return hsa_check("hsa_amd_memory_async_copy_on_engine",
+                     hip_runtime.copy_on_engine(copy->dst, dst, copy->src, src, copy->num_bytes, 0,
+                                                NULL, signal, 1U << engine, true),
+                     err);
 }
 
 tb_status hip_copy_on_engine(const struct tb_gpu_copy *copy, int engine, uint64_t signal,

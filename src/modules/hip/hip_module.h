@@ -13,15 +13,22 @@
 /* As hipRuntimeGetVersion() gives them. */
 #define ROCM_VERSION(major, minor) ((major)*10000000 + (minor)*100000)
 
-typedef hipError_t hip_copy_batch_call(void **dsts, void **srcs, size_t *sizes, size_t count,
-                                       void *attributes, size_t *attribute_indices,
-                                       size_t num_attributes, size_t *failed, hipStream_t stream);
-
 extern struct hip_runtime {
     int version;
-    hip_copy_batch_call *copy_batch; /* NULL before ROCm 7.1 */
     hsa_agent_t host;
     hsa_agent_t gpus[TB_MAX_GPUS];
+
+    /* Calls that came with ROCm 5.6, 5.7 and 7.1; NULL in an older runtime. */
+    hsa_status_t (*export_dmabuf)(const void *memory, size_t num_bytes, int *fd, uint64_t *offset);
+    hsa_status_t (*close_dmabuf)(int fd);
+    hsa_status_t (*copy_on_engine)(void *dst, hsa_agent_t dst_agent, const void *src,
+                                   hsa_agent_t src_agent, size_t num_bytes,
+                                   uint32_t num_dependencies, const hsa_signal_t *dependencies,
+                                   hsa_signal_t completion, unsigned engine_bit,
+                                   bool forces_engine);
+    hipError_t (*copy_batch)(void **dsts, void **srcs, size_t *sizes, size_t count,
+                             void *attributes, size_t *attribute_indices, size_t num_attributes,
+                             size_t *failed, hipStream_t stream);
 } hip_runtime;
 
 tb_status hip_check(const char *function, hipError_t result, struct tb_error *err);

@@ -21,6 +21,19 @@ struct signal {
 hsa_status_t hsa_init(void);
 hsa_status_t hsa_shut_down(void);
 
+/* What the headers of ROCm 5.2 lack. */
+#if HSA_AMD_INTERFACE_VERSION_MINOR == 0
+typedef unsigned hsa_amd_sdma_engine_id_t;
+hsa_status_t hsa_amd_portable_export_dmabuf(const void *ptr, size_t size, int *dmabuf,
+                                            uint64_t *offset);
+hsa_status_t hsa_amd_portable_close_dmabuf(int dmabuf);
+hsa_status_t
+hsa_amd_memory_async_copy_on_engine(void *dst, hsa_agent_t dst_agent, const void *src,
+                                    hsa_agent_t src_agent, size_t size, uint32_t num_dep_signals,
+                                    const hsa_signal_t *dep_signals, hsa_signal_t completion_signal,
+                                    hsa_amd_sdma_engine_id_t engine_id, bool force_copy_on_sdma);
+#endif
+
 static atomic_int num_users;
 
 static hsa_status_t answer(enum sim_result result)
@@ -140,7 +153,6 @@ hsa_status_t hsa_amd_pointer_info(const void *ptr, hsa_amd_pointer_info_t *info,
     return HSA_STATUS_SUCCESS;
 }
 
-#if HSA_AMD_INTERFACE_VERSION_MINOR >= 1
 hsa_status_t hsa_amd_portable_export_dmabuf(const void *ptr, size_t size, int *dmabuf,
                                             uint64_t *offset)
 {
@@ -158,7 +170,6 @@ hsa_status_t hsa_amd_portable_close_dmabuf(int dmabuf)
     double_count("dma-buf export", -1);
     return answer(close(dmabuf) == 0 ? SIM_OK : SIM_REFUSE("%d is not open", dmabuf));
 }
-#endif
 
 hsa_status_t hsa_signal_create(hsa_signal_value_t initial_value, uint32_t num_consumers,
                                const hsa_agent_t *consumers, hsa_signal_t *signal)
@@ -239,7 +250,6 @@ hsa_status_t hsa_amd_memory_async_copy(void *dst, hsa_agent_t dst_agent, const v
                              signal_of(completion_signal)));
 }
 
-#if HSA_AMD_INTERFACE_VERSION_MINOR >= 2
 hsa_status_t
 hsa_amd_memory_async_copy_on_engine(void *dst, hsa_agent_t dst_agent, const void *src,
                                     hsa_agent_t src_agent, size_t size, uint32_t num_dep_signals,
@@ -260,4 +270,3 @@ hsa_amd_memory_async_copy_on_engine(void *dst, hsa_agent_t dst_agent, const void
         return HSA_STATUS_ERROR_INVALID_ARGUMENT;
     return answer(start_copy(dst, to, src, from, size, signal_of(completion_signal)));
 }
-#endif
