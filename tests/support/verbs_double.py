@@ -153,6 +153,7 @@ class Node:
 
     def __init__(self, directory, devices, env):
         self.dir = directory
+        directory.mkdir()
         self.devices = devices
         self.env = env
         for index, device in enumerate(devices):
