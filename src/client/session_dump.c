@@ -23,7 +23,7 @@ static void print_line_kinds(struct tb_session *session, size_t num_lines)
 {
     size_t counts[TB_NUM_LINE_KINDS];
 
-    tb_pattern_count_lines(session->config->data.fillCompress, num_lines, counts);
+    tb_fill_count_lines(session->config->data.fillCompress, num_lines, counts);
     tb_session_info(session,
                     "Sources repeat %zu lines: %zu random, %zu 1B0, %zu 2B0, %zu 4B0, %zu 32B0",
                     num_lines, counts[0], counts[1], counts[2], counts[3], counts[4]);
@@ -31,10 +31,10 @@ static void print_line_kinds(struct tb_session *session, size_t num_lines)
 
 static tb_status dump_lines(struct tb_session *session, size_t num_bytes, struct tb_error *err)
 {
-    size_t num_lines = tb_pattern_num_lines(num_bytes);
-    struct tb_pattern pattern = {0};
+    size_t num_lines = tb_fill_num_lines(num_bytes);
+    struct tb_fill pattern = {0};
 
-    TB_TRY(tb_pattern_of_source(&session->config->data, num_bytes, 0, 0, &pattern, err));
+    TB_TRY(tb_fill_of_source(&session->config->data, num_bytes, 0, 0, &pattern, err));
     print_line_kinds(session, num_lines);
     for (size_t line = 0; line < TB_MIN(num_lines, (size_t)session->client->dump_lines); line++) {
         const unsigned char *bytes = (const unsigned char *)pattern.words + line * TB_LINE_BYTES;
@@ -44,7 +44,7 @@ static tb_status dump_lines(struct tb_session *session, size_t num_bytes, struct
             tb_print("%02x", bytes[i]);
         tb_print("\n");
     }
-    tb_pattern_release(&pattern);
+    tb_fill_release(&pattern);
     return TB_OK;
 }
 
@@ -55,7 +55,7 @@ tb_status tb_session_dump(struct tb_session *session, const TransferList *transf
         return TB_OK;
     if (session->state->dump_stream != NULL)
         TB_TRY(dump_test(session, transfers, err));
-    if (session->client->dump_lines > 0 && tb_pattern_is_random(&session->config->data))
+    if (session->client->dump_lines > 0 && tb_fill_is_random(&session->config->data))
         TB_TRY(dump_lines(session, transfers->items[0].numBytes, err));
     return TB_OK;
 }

@@ -18,7 +18,7 @@ static tb_status for_live_tasks(struct tb_test *test, task_step *step, struct tb
     return TB_OK;
 }
 
-static struct tb_tile tile_of(const struct tb_pattern *pattern)
+static struct tb_tile tile_of(const struct tb_fill *pattern)
 {
     return (struct tb_tile){pattern->words, pattern->period};
 }
@@ -64,7 +64,7 @@ static tb_status make_missing_buffers(struct tb_test *test, struct tb_task *task
 }
 
 static tb_status compare(const struct tb_test *test, struct tb_buffer *buffer,
-                         const struct tb_pattern *expected, const char *side, int number,
+                         const struct tb_fill *expected, const char *side, int number,
                          struct tb_error *cause)
 {
     struct tb_mismatch mismatch = {0};
@@ -86,20 +86,20 @@ static tb_status fill_source(struct tb_test *test, struct tb_task *task, int sou
 {
     const DataOptions *data = &test->config->data;
     struct tb_pooled *pooled = tb_pooled_of(task->srcs[source]);
-    uint32_t sender = tb_pattern_sender(task->route);
-    uint64_t contents = tb_hash_add(tb_hash_add(tb_pattern_hash(data), sender), source) | 1;
-    struct tb_pattern pattern = {0};
+    uint32_t sender = tb_fill_sender(task->route);
+    uint64_t contents = tb_hash_add(tb_hash_add(tb_fill_hash(data), sender), source) | 1;
+    struct tb_fill pattern = {0};
     tb_status status;
 
     if (pooled->contents == contents && !data->validateSource)
         return TB_OK;
-    status = tb_pattern_of_source(data, pooled->buffer.num_bytes, sender, source, &pattern, cause);
+    status = tb_fill_of_source(data, pooled->buffer.num_bytes, sender, source, &pattern, cause);
     if (status == TB_OK && pooled->contents != contents)
         status = tb_buffer_fill(&pooled->buffer, tile_of(&pattern), cause);
     if (status == TB_OK && data->validateSource)
         status = compare(test, &pooled->buffer, &pattern, "source", source, cause);
     pooled->contents = status == TB_OK ? contents : 0;
-    tb_pattern_release(&pattern);
+    tb_fill_release(&pattern);
     return status;
 }
 
@@ -111,29 +111,28 @@ static tb_status fill_sources(struct tb_test *test, struct tb_task *task, struct
 }
 
 static tb_status expect(const struct tb_test *test, const struct tb_task *task,
-                        struct tb_pattern *expected, struct tb_error *cause)
+                        struct tb_fill *expected, struct tb_error *cause)
 {
     if (tb_task_num_dsts(task) == 0)
         return TB_OK;
-    return tb_pattern_of_sum(&test->config->data, task->dsts[0]->num_bytes,
-                             tb_pattern_sender(task->route), task->transfer->numSrcs, expected,
-                             cause);
+    return tb_fill_of_sum(&test->config->data, task->dsts[0]->num_bytes,
+                          tb_fill_sender(task->route), task->transfer->numSrcs, expected, cause);
 }
 
 static tb_status reset_destinations(struct tb_test *test, struct tb_task *task,
                                     struct tb_error *cause)
 {
-    struct tb_pattern expected = {0};
+    struct tb_fill expected = {0};
     tb_status status = expect(test, task, &expected, cause);
 
     for (int dst = 0; dst < tb_task_num_dsts(task) && status == TB_OK; dst++)
-        status = tb_buffer_reset(task->dsts[dst], tb_pattern_absent_byte(&expected), cause);
-    tb_pattern_release(&expected);
+        status = tb_buffer_reset(task->dsts[dst], tb_fill_absent_byte(&expected), cause);
+    tb_fill_release(&expected);
     return status;
 }
 
 static tb_status compare_destinations(struct tb_test *test, struct tb_task *task,
-                                      const struct tb_pattern *expected, struct tb_error *cause)
+                                      const struct tb_fill *expected, struct tb_error *cause)
 {
     LogLevel level = test->config->general.useInteractive ? LOG_LEVEL_PROMPT : LOG_LEVEL_TRACE;
     tb_status status = TB_OK;
@@ -155,12 +154,12 @@ static tb_status compare_destinations(struct tb_test *test, struct tb_task *task
 
 static tb_status validate(struct tb_test *test, struct tb_task *task, struct tb_error *cause)
 {
-    struct tb_pattern expected = {0};
+    struct tb_fill expected = {0};
     tb_status status = expect(test, task, &expected, cause);
 
     if (status == TB_OK)
         status = compare_destinations(test, task, &expected, cause);
-    tb_pattern_release(&expected);
+    tb_fill_release(&expected);
     return status;
 }
 

@@ -73,7 +73,7 @@ static void take_fingerprint(const struct tb_test *test, struct fingerprint *pri
 {
     memset(print, 0, sizeof *print);
     print->transfers = hash_transfers(test->transfers);
-    print->fill = tb_pattern_hash(&test->config->data);
+    print->fill = tb_fill_hash(&test->config->data);
     for (size_t i = 0; i < TB_COUNT(shared_fields); i++)
         memcpy(&print->fields[i], (const char *)test->config + shared_fields[i].offset,
                sizeof(int));

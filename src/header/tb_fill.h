@@ -19,19 +19,19 @@
 #define TB_MAX_RANDOM_LINES 65521 /* prime, so no power-of-two slip lands on the same data */
 
 /** Owns its words. Starts zeroed. */
-struct tb_pattern {
+struct tb_fill {
     uint32_t *words;
     size_t period;
 };
 
-static inline void tb_pattern_release(struct tb_pattern *pattern)
+static inline void tb_fill_release(struct tb_fill *pattern)
 {
     free(pattern->words);
     memset(pattern, 0, sizeof *pattern);
 }
 
-static inline tb_status tb_pattern_allocate(size_t period, struct tb_pattern *pattern,
-                                            struct tb_error *err)
+static inline tb_status tb_fill_allocate(size_t period, struct tb_fill *pattern,
+                                         struct tb_error *err)
 {
     pattern->words = (uint32_t *)tb_array_new(period, sizeof *pattern->words);
     pattern->period = period;
@@ -55,14 +55,14 @@ static inline float tb_bits_float(uint32_t bits)
 }
 
 /** A number for each sending NIC of the job, which sets its data apart; 0 for other executors. */
-static inline uint32_t tb_pattern_sender(struct tb_route route)
+static inline uint32_t tb_fill_sender(struct tb_route route)
 {
     ExeDevice nic = tb_route_src_end(route);
 
     return nic.exeType == EXE_NIC ? (uint32_t)(nic.exeRank * TB_MAX_NICS + nic.exeIndex) : 0;
 }
 
-static inline bool tb_pattern_is_random(const DataOptions *data)
+static inline bool tb_fill_is_random(const DataOptions *data)
 {
     for (int kind = 0; kind < TB_NUM_LINE_KINDS; kind++) {
         if (data->fillCompress[kind] != 0)
@@ -72,7 +72,7 @@ static inline bool tb_pattern_is_random(const DataOptions *data)
 }
 
 /** Equal for options that give equal data. */
-static inline uint64_t tb_pattern_hash(const DataOptions *data)
+static inline uint64_t tb_fill_hash(const DataOptions *data)
 {
     uint64_t hash = 0;
 
@@ -84,12 +84,12 @@ static inline uint64_t tb_pattern_hash(const DataOptions *data)
 }
 
 /** Any two senders differ in every word: in phase, or by a multiple of 512. */
-static inline tb_status tb_pattern_default(int source, uint32_t sender, struct tb_pattern *pattern,
-                                           struct tb_error *err)
+static inline tb_status tb_fill_default(int source, uint32_t sender, struct tb_fill *pattern,
+                                        struct tb_error *err)
 {
     uint32_t phase = sender % TB_DEFAULT_PERIOD, lift = sender / TB_DEFAULT_PERIOD * 512;
 
-    TB_TRY(tb_pattern_allocate(TB_DEFAULT_PERIOD, pattern, err));
+    TB_TRY(tb_fill_allocate(TB_DEFAULT_PERIOD, pattern, err));
     for (uint32_t i = 0; i < TB_DEFAULT_PERIOD; i++) {
         uint32_t value = (517 * (i + phase) % TB_DEFAULT_PERIOD + 31) * (uint32_t)(source + 1);
 
@@ -98,25 +98,25 @@ static inline tb_status tb_pattern_default(int source, uint32_t sender, struct t
     return TB_OK;
 }
 
-static inline tb_status tb_pattern_repeat(const unsigned char *bytes, size_t num_bytes,
-                                          struct tb_pattern *pattern, struct tb_error *err)
+static inline tb_status tb_fill_repeat(const unsigned char *bytes, size_t num_bytes,
+                                       struct tb_fill *pattern, struct tb_error *err)
 {
     /* Four repeats end on a word boundary, whatever the length. */
-    TB_TRY(tb_pattern_allocate(num_bytes, pattern, err));
+    TB_TRY(tb_fill_allocate(num_bytes, pattern, err));
     for (size_t repeat = 0; repeat < 4; repeat++)
         memcpy((unsigned char *)pattern->words + repeat * num_bytes, bytes, num_bytes);
     return TB_OK;
 }
 
 /** The lines in the tile of a buffer of random data. */
-static inline size_t tb_pattern_num_lines(size_t num_bytes)
+static inline size_t tb_fill_num_lines(size_t num_bytes)
 {
     return TB_MIN((num_bytes + TB_LINE_BYTES - 1) / TB_LINE_BYTES, TB_MAX_RANDOM_LINES);
 }
 
 /** Shares lines among the kinds by largest remainder. @pre the percentages add up to 100 */
-static inline void tb_pattern_count_lines(const int percents[TB_NUM_LINE_KINDS], size_t num_lines,
-                                          size_t counts[TB_NUM_LINE_KINDS])
+static inline void tb_fill_count_lines(const int percents[TB_NUM_LINE_KINDS], size_t num_lines,
+                                       size_t counts[TB_NUM_LINE_KINDS])
 {
     size_t remainders[TB_NUM_LINE_KINDS], num_left = num_lines;
 
@@ -136,7 +136,7 @@ static inline void tb_pattern_count_lines(const int percents[TB_NUM_LINE_KINDS],
 }
 
 /** Random floats, with the upper half of every group of bytes zeroed for kinds above 0. */
-static inline void tb_pattern_write_line(int kind, struct tb_random *random, uint32_t *line)
+static inline void tb_fill_write_line(int kind, struct tb_random *random, uint32_t *line)
 {
     static const size_t group_bytes[TB_NUM_LINE_KINDS] = {0, 2, 4, 8, TB_LINE_BYTES};
     size_t group = group_bytes[kind];
@@ -147,16 +147,15 @@ static inline void tb_pattern_write_line(int kind, struct tb_random *random, uin
         memset((unsigned char *)line + at + group / 2, 0, group / 2);
 }
 
-static inline tb_status tb_pattern_random(const int percents[TB_NUM_LINE_KINDS], size_t num_lines,
-                                          uint64_t seed, struct tb_pattern *pattern,
-                                          struct tb_error *err)
+static inline tb_status tb_fill_random(const int percents[TB_NUM_LINE_KINDS], size_t num_lines,
+                                       uint64_t seed, struct tb_fill *pattern, struct tb_error *err)
 {
     const size_t line_words = TB_LINE_BYTES / sizeof *pattern->words;
     struct tb_random random = tb_random_seeded(seed);
     size_t counts[TB_NUM_LINE_KINDS];
 
-    TB_TRY(tb_pattern_allocate(num_lines * line_words, pattern, err));
-    tb_pattern_count_lines(percents, num_lines, counts);
+    TB_TRY(tb_fill_allocate(num_lines * line_words, pattern, err));
+    tb_fill_count_lines(percents, num_lines, counts);
     for (size_t line = 0; line < num_lines; line++) {
         /* Drawing without putting back is a shuffle. */
         size_t draw = tb_random_below(&random, num_lines - line);
@@ -165,27 +164,26 @@ static inline tb_status tb_pattern_random(const int percents[TB_NUM_LINE_KINDS],
         for (; kind < TB_NUM_LINE_KINDS - 1 && draw >= counts[kind]; kind++)
             draw -= counts[kind];
         counts[kind]--;
-        tb_pattern_write_line(kind, &random, pattern->words + line * line_words);
+        tb_fill_write_line(kind, &random, pattern->words + line * line_words);
     }
     return TB_OK;
 }
 
 /** What source number @p source of a Transfer of @p num_bytes holds. */
-static inline tb_status tb_pattern_of_source(const DataOptions *data, size_t num_bytes,
-                                             uint32_t sender, int source,
-                                             struct tb_pattern *pattern, struct tb_error *err)
+static inline tb_status tb_fill_of_source(const DataOptions *data, size_t num_bytes,
+                                          uint32_t sender, int source, struct tb_fill *pattern,
+                                          struct tb_error *err)
 {
-    if (tb_pattern_is_random(data))
-        return tb_pattern_random(data->fillCompress, tb_pattern_num_lines(num_bytes),
-                                 (uint64_t)sender * TB_MAX_SRCS + (uint64_t)source, pattern, err);
+    if (tb_fill_is_random(data))
+        return tb_fill_random(data->fillCompress, tb_fill_num_lines(num_bytes),
+                              (uint64_t)sender * TB_MAX_SRCS + (uint64_t)source, pattern, err);
     if (data->numFillPatternBytes > 0)
-        return tb_pattern_repeat(data->fillPattern, (size_t)data->numFillPatternBytes, pattern,
-                                 err);
-    return tb_pattern_default(source, sender, pattern, err);
+        return tb_fill_repeat(data->fillPattern, (size_t)data->numFillPatternBytes, pattern, err);
+    return tb_fill_default(source, sender, pattern, err);
 }
 
-static inline tb_status tb_pattern_add(struct tb_pattern *sum, const struct tb_pattern *term,
-                                       struct tb_error *err)
+static inline tb_status tb_fill_add(struct tb_fill *sum, const struct tb_fill *term,
+                                    struct tb_error *err)
 {
     for (size_t i = 0; i < TB_MIN(sum->period, term->period); i++) {
         float value = tb_bits_float(sum->words[i]) + tb_bits_float(term->words[i]);
@@ -200,29 +198,28 @@ static inline tb_status tb_pattern_add(struct tb_pattern *sum, const struct tb_p
 }
 
 /** What every destination must hold. @p sum needs releasing even after a failure. */
-static inline tb_status tb_pattern_of_sum(const DataOptions *data, size_t num_bytes,
-                                          uint32_t sender, int num_srcs, struct tb_pattern *sum,
-                                          struct tb_error *err)
+static inline tb_status tb_fill_of_sum(const DataOptions *data, size_t num_bytes, uint32_t sender,
+                                       int num_srcs, struct tb_fill *sum, struct tb_error *err)
 {
     const unsigned char no_source = TB_NO_SOURCE_BYTE;
     tb_status status;
 
     if (num_srcs == 0)
-        return tb_pattern_repeat(&no_source, 1, sum, err);
-    status = tb_pattern_of_source(data, num_bytes, sender, 0, sum, err);
+        return tb_fill_repeat(&no_source, 1, sum, err);
+    status = tb_fill_of_source(data, num_bytes, sender, 0, sum, err);
     for (int source = 1; source < num_srcs && status == TB_OK; source++) {
-        struct tb_pattern term = {NULL, 0};
+        struct tb_fill term = {NULL, 0};
 
-        status = tb_pattern_of_source(data, num_bytes, sender, source, &term, err);
+        status = tb_fill_of_source(data, num_bytes, sender, source, &term, err);
         if (status == TB_OK)
-            status = tb_pattern_add(sum, &term, err);
-        tb_pattern_release(&term);
+            status = tb_fill_add(sum, &term, err);
+        tb_fill_release(&term);
     }
     return status;
 }
 
 /** The lowest byte to reset a destination with so that no word of it is right by chance. */
-static inline unsigned char tb_pattern_absent_byte(const struct tb_pattern *pattern)
+static inline unsigned char tb_fill_absent_byte(const struct tb_fill *pattern)
 {
     bool present[256] = {false};
     unsigned char byte = 0;

@@ -4,23 +4,23 @@
 
 static struct tb_error err;
 
-static struct tb_pattern sum_of(const DataOptions *data, size_t num_bytes, uint32_t sender,
-                                int num_srcs)
+static struct tb_fill sum_of(const DataOptions *data, size_t num_bytes, uint32_t sender,
+                             int num_srcs)
 {
-    struct tb_pattern pattern = {0};
+    struct tb_fill pattern = {0};
 
-    assert_int_equal(tb_pattern_of_sum(data, num_bytes, sender, num_srcs, &pattern, &err), TB_OK);
+    assert_int_equal(tb_fill_of_sum(data, num_bytes, sender, num_srcs, &pattern, &err), TB_OK);
     return pattern;
 }
 
 static void assert_starts(int num_srcs, const float expected[4])
 {
     DataOptions data = {0};
-    struct tb_pattern pattern = sum_of(&data, 1024, 0, num_srcs);
+    struct tb_fill pattern = sum_of(&data, 1024, 0, num_srcs);
 
     for (size_t i = 0; i < 4; i++)
         assert_int_equal(pattern.words[i % pattern.period], tb_float_bits(expected[i]));
-    tb_pattern_release(&pattern);
+    tb_fill_release(&pattern);
 }
 
 UNIT_TEST(default_data_and_its_sums)
@@ -38,13 +38,12 @@ UNIT_TEST(any_two_senders_differ_in_every_word)
     for (int trial = 0; trial < 500; trial++) {
         uint32_t first = tb_random_below(&random, TB_MAX_NICS * 16383);
         uint32_t step = trial % 2 ? TB_DEFAULT_PERIOD : 1 + tb_random_below(&random, TB_MAX_NICS);
-        struct tb_pattern a = sum_of(&data, 4096, first, 1),
-                          b = sum_of(&data, 4096, first + step, 1);
+        struct tb_fill a = sum_of(&data, 4096, first, 1), b = sum_of(&data, 4096, first + step, 1);
 
         for (size_t i = 0; i < a.period; i++)
             assert_int_not_equal(a.words[i], b.words[i]);
-        tb_pattern_release(&a);
-        tb_pattern_release(&b);
+        tb_fill_release(&a);
+        tb_fill_release(&b);
     }
 }
 
@@ -52,41 +51,41 @@ UNIT_TEST(the_sender_is_the_source_nic_also_for_a_read)
 {
     ExeDevice near = tb_exe_device(EXE_NIC, 1, 0), far = tb_exe_device(EXE_NIC, 2, 3);
 
-    assert_int_equal(tb_pattern_sender((struct tb_route){far, near, false}), 3 * TB_MAX_NICS + 2);
-    assert_int_equal(tb_pattern_sender((struct tb_route){near, far, true}), 3 * TB_MAX_NICS + 2);
+    assert_int_equal(tb_fill_sender((struct tb_route){far, near, false}), 3 * TB_MAX_NICS + 2);
+    assert_int_equal(tb_fill_sender((struct tb_route){near, far, true}), 3 * TB_MAX_NICS + 2);
 }
 
 UNIT_TEST(a_byte_pattern_repeats_across_words)
 {
     DataOptions data = {.fillPattern = {1, 2, 3}, .numFillPatternBytes = 3};
-    struct tb_pattern pattern = sum_of(&data, 1024, 7, 1);
+    struct tb_fill pattern = sum_of(&data, 1024, 7, 1);
 
     assert_int_equal(pattern.period, 3);
     assert_memory_equal(pattern.words, "\1\2\3\1\2\3\1\2\3\1\2\3", 12);
-    tb_pattern_release(&pattern);
+    tb_fill_release(&pattern);
 }
 
 UNIT_TEST(a_destination_is_never_reset_to_the_expected_data)
 {
     DataOptions plain = {0};
     DataOptions zeros = {.fillPattern = {0, 0, 0, 0, 1, 1, 1, 1}, .numFillPatternBytes = 8};
-    struct tb_pattern a = sum_of(&plain, 64, 0, 1), b = sum_of(&zeros, 64, 0, 1);
+    struct tb_fill a = sum_of(&plain, 64, 0, 1), b = sum_of(&zeros, 64, 0, 1);
 
-    assert_int_equal(tb_pattern_absent_byte(&a), 0);
-    assert_int_equal(tb_pattern_absent_byte(&b), 2);
-    tb_pattern_release(&a);
-    tb_pattern_release(&b);
+    assert_int_equal(tb_fill_absent_byte(&a), 0);
+    assert_int_equal(tb_fill_absent_byte(&b), 2);
+    tb_fill_release(&a);
+    tb_fill_release(&b);
 }
 
 UNIT_TEST(nan_may_be_copied_but_not_added)
 {
     DataOptions data = {.fillPattern = {0xFF}, .numFillPatternBytes = 1};
-    struct tb_pattern pattern = sum_of(&data, 64, 0, 1);
+    struct tb_fill pattern = sum_of(&data, 64, 0, 1);
 
     assert_int_equal(pattern.words[0], 0xFFFFFFFF);
-    tb_pattern_release(&pattern);
-    assert_int_equal(tb_pattern_of_sum(&data, 64, 0, 2, &pattern, &err), TB_ERR_INVALID);
-    tb_pattern_release(&pattern);
+    tb_fill_release(&pattern);
+    assert_int_equal(tb_fill_of_sum(&data, 64, 0, 2, &pattern, &err), TB_ERR_INVALID);
+    tb_fill_release(&pattern);
 }
 
 UNIT_TEST(lines_are_shared_by_largest_remainder)
@@ -94,7 +93,7 @@ UNIT_TEST(lines_are_shared_by_largest_remainder)
     const size_t expected[] = {2, 2, 3, 0, 0};
     size_t counts[TB_NUM_LINE_KINDS];
 
-    tb_pattern_count_lines((const int[]){33, 33, 34, 0, 0}, 7, counts);
+    tb_fill_count_lines((const int[]){33, 33, 34, 0, 0}, 7, counts);
     assert_memory_equal(counts, expected, sizeof expected);
 }
 
@@ -110,7 +109,7 @@ static bool has_upper_halves_zeroed(const unsigned char *line, size_t group)
 UNIT_TEST(compressible_lines_come_in_the_shares_asked_for)
 {
     DataOptions data = {.fillCompress = {10, 15, 20, 25, 30}};
-    struct tb_pattern pattern = sum_of(&data, 200 * TB_LINE_BYTES, 0, 1);
+    struct tb_fill pattern = sum_of(&data, 200 * TB_LINE_BYTES, 0, 1);
     const size_t groups[] = {2, 4, 8, 64}, expected[] = {30, 40, 50, 60};
 
     for (size_t kind = 0; kind < TB_COUNT(groups); kind++) {
@@ -121,7 +120,7 @@ UNIT_TEST(compressible_lines_come_in_the_shares_asked_for)
                 has_upper_halves_zeroed((unsigned char *)&pattern.words[16 * line], groups[kind]);
         assert_int_equal(count, expected[kind]);
     }
-    tb_pattern_release(&pattern);
+    tb_fill_release(&pattern);
 }
 
 int main(void)

@@ -138,9 +138,9 @@ static void advise_on_values(struct tb_session *session)
                             traffic_class << 2, traffic_class);
     }
     advise_on_counterpart(session, "NCCL_IB_SL", "NIC_SERVICE_LEVEL");
-    if (tb_pattern_is_random(data) && data->numFillPatternBytes > 0)
+    if (tb_fill_is_random(data) && data->numFillPatternBytes > 0)
         tb_session_warn(session, "FILL_PATTERN has no effect: FILL_COMPRESS overrides it");
-    if (!tb_pattern_is_random(data) && session->client->dump_lines > 0)
+    if (!tb_fill_is_random(data) && session->client->dump_lines > 0)
         tb_session_warn(session, "TB_DUMP_LINES has no effect without FILL_COMPRESS");
 }
 
