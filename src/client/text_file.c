@@ -1,9 +1,10 @@
 #include "text_file.h"
 
+#include "tb_lines.h"
+
 #include <errno.h>
 
-#define READ_BYTES      65536
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+#define READ_BYTES 65536
 
 static tb_status read_stream(FILE *stream, const char *path, struct tb_bytes *bytes,
                              struct tb_error *err)
@@ -42,17 +43,9 @@ tb_status tb_text_file_read(struct tb_text_file *file, const char *path, struct 
 
 char *tb_text_file_next_line(struct tb_text_file *file)
 {
-    char *line = file->next, *end;
+    char *line = tb_text_take_line(&file->next);
 
-    /* On any line, because files get joined with cat. */
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        line += strlen(BYTE_ORDER_MARK);
-    if (*line == '\0')
-        return NULL;
-    end = line + strcspn(line, "\r\n");
-    file->next = *end == '\0' ? end : end + (end[0] == '\r' && end[1] == '\n' ? 2 : 1);
-    *end = '\0';
-    file->line_number++;
+    file->line_number += line != NULL;
     return line;
 }
 

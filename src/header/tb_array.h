@@ -29,6 +29,25 @@ static inline void *tb_array_grow(void *items, size_t count, size_t item_bytes)
     return items;
 }
 
+/**
+ * Adds a zeroed item to the array whose pointer is at @p array_address, as tb_array_grow() does.
+ *
+ * @return the item, or NULL when memory runs out
+ */
+static inline void *tb_array_append(void *array_address, int *count, size_t item_bytes)
+{
+    void *items;
+
+    memcpy(&items, array_address, sizeof items);
+    items = tb_array_grow(items, (size_t)*count, item_bytes);
+    if (items == NULL)
+        return NULL;
+    memcpy(array_address, &items, sizeof items);
+    return (char *)items + (size_t)(*count)++ * item_bytes;
+}
+
+#define TB_APPEND(type, items, count) ((type *)tb_array_append(&(items), &(count), sizeof(type)))
+
 /** Zeroed items. Unlike calloc, NULL always means that memory ran out, even for no items. */
 static inline void *tb_array_new(size_t count, size_t item_bytes)
 {

@@ -83,9 +83,10 @@ static inline void tb_scan_skip_word(struct tb_scanner *scan)
     scan->next += strcspn(scan->next, TB_SCAN_WORD_ENDS);
 }
 
-static inline tb_status tb_scan_expected(struct tb_scanner *scan, const char *what)
+/** Says what was expected, and quotes what is there up to one of @p ends. */
+static inline tb_status tb_scan_refuse(struct tb_scanner *scan, const char *what, const char *ends)
 {
-    size_t length = strcspn(scan->next, TB_SCAN_SEPARATORS);
+    size_t length = strcspn(scan->next, ends);
     unsigned char byte = (unsigned char)*scan->next;
     char found[25] = "";
 
@@ -98,6 +99,11 @@ static inline tb_status tb_scan_expected(struct tb_scanner *scan, const char *wh
     for (size_t i = 0; i < TB_MIN(TB_MAX(length, 1), sizeof found - 1); i++)
         found[i] = (char)(scan->next[i] >= ' ' && scan->next[i] <= '~' ? scan->next[i] : '?');
     return tb_error_set(scan->err, TB_ERR_INVALID, "expected %s, found '%s'", what, found);
+}
+
+static inline tb_status tb_scan_expected(struct tb_scanner *scan, const char *what)
+{
+    return tb_scan_refuse(scan, what, TB_SCAN_SEPARATORS);
 }
 
 static inline tb_status tb_scan_word_end(struct tb_scanner *scan, const char *what)

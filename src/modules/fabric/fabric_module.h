@@ -1,0 +1,42 @@
+#ifndef TB_MODULES_FABRIC_MODULE_H
+#define TB_MODULES_FABRIC_MODULE_H
+
+#include "platform/fabric/fabric_ops.h"
+
+#include <infiniband/mad.h>
+#include <infiniband/umad.h>
+
+enum mad_agent {
+    MAD_AGENT_SUBNET,
+    MAD_AGENT_ADMINISTRATOR,
+    MAD_AGENT_PERFORMANCE,
+    MAD_NUM_AGENTS
+};
+
+struct tb_mad_port {
+    umad_port_t local;
+    int wait_ms;
+    int descriptor;             /* -1 until the first query */
+    int agents[MAD_NUM_AGENTS]; /* likewise, for each class */
+};
+
+struct mad_request {
+    enum mad_agent agent;
+    int lid;
+    unsigned attribute;
+    unsigned modifier;
+    uint64_t component_mask;   /* for the administrator */
+    uint8_t data[IB_MAD_SIZE]; /* the attribute, replaced by the answer's */
+    unsigned status;           /* of the answer */
+};
+
+tb_status mad_port_open(const char *device, int number, int wait_ms, struct tb_mad_port **port,
+                        struct tb_mad_origin *origin, struct tb_error *err);
+void mad_port_close(struct tb_mad_port *port);
+
+/** Sends a Get and waits for its answer. Returns as the queries of struct tb_fabric_ops do. */
+int mad_port_get(struct tb_mad_port *port, struct mad_request *request);
+
+tb_status mad_discover(struct tb_mad_origin origin, struct tb_fabric *fabric, struct tb_error *err);
+
+#endif

@@ -1,0 +1,179 @@
+/*
+ * Sends queries from a local port. libibmad's own calls for this print their failures and do not
+ * tell a refusal from silence, so it only builds the packets.
+ */
+#include "fabric_module.h"
+#include "platform/clock.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#define PORT_STATE_ACTIVE 4
+#define NUM_TRIES         3
+
+static const struct {
+    int management_class;
+    int version;
+    int data_offset;
+    int data_bytes;
+} classes[MAD_NUM_AGENTS] = {
+    [MAD_AGENT_SUBNET] = {IB_SMI_CLASS, 1, IB_SMP_DATA_OFFS, IB_SMP_DATA_SIZE},
+    [MAD_AGENT_ADMINISTRATOR] = {IB_SA_CLASS, 2, IB_SA_DATA_OFFS, IB_SA_DATA_SIZE},
+    [MAD_AGENT_PERFORMANCE] = {IB_PERFORMANCE_CLASS, 1, IB_PC_DATA_OFFS, IB_PC_DATA_SZ},
+};
+
+static tb_status check_access(const umad_port_t *local, struct tb_error *err)
+{
+    int descriptor;
+
+    if (strcmp(local->link_layer, "Ethernet") == 0)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "%s port %d is RoCE, which has no subnet manager", local->ca_name,
+                            local->portnum);
+    /* Without this file libibumad complains on standard error. */
+    descriptor = open(IB_UMAD_ABI_DIR "/" IB_UMAD_ABI_FILE, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "the kernel offers no management datagrams; load ib_umad");
+    close(descriptor);
+    descriptor = umad_open_port(local->ca_name, local->portnum);
+    if (descriptor < 0)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "cannot open the management device of %s port %d; it takes read and "
+                            "write access to /dev/infiniband/umad*, which usually only root has",
+                            local->ca_name, local->portnum);
+    umad_close_port(descriptor);
+    return TB_OK;
+}
+
+static tb_status missing_port(const char *device, int number, struct tb_error *err)
+{
+    if (device == NULL)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "this host has no InfiniBand port with a link");
+    if (number == 0)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "this host has no InfiniBand device %s",
+                            device);
+    return tb_error_set(err, TB_ERR_UNSUPPORTED, "this host has no InfiniBand port %s:%d", device,
+                        number);
+}
+
+tb_status mad_port_open(const char *device, int number, int wait_ms, struct tb_mad_port **port,
+                        struct tb_mad_origin *origin, struct tb_error *err)
+{
+    umad_port_t local = {0};
+    tb_status status;
+
+    if (umad_get_port(device, number, &local) < 0)
+        return missing_port(device, number, err);
+    status = check_access(&local, err);
+    *port = status == TB_OK ? malloc(sizeof **port) : NULL;
+    if (*port == NULL) {
+        umad_release_port(&local);
+        return status != TB_OK ? status : tb_error_no_memory(err);
+    }
+    **port = (struct tb_mad_port){local, wait_ms, -1, {-1, -1, -1}};
+    *origin = (struct tb_mad_origin){.port = local.portnum,
+                                     .is_active = local.state == PORT_STATE_ACTIVE,
+                                     .manager_lid = (int)local.sm_lid};
+    snprintf(origin->device, sizeof origin->device, "%s", local.ca_name);
+    memcpy(origin->gid_prefix, &local.gid_prefix, sizeof origin->gid_prefix);
+    return TB_OK;
+}
+
+void mad_port_close(struct tb_mad_port *port)
+{
+    if (port->descriptor >= 0)
+        umad_close_port(port->descriptor);
+    umad_release_port(&port->local);
+    free(port);
+}
+
+/* Each class only when it is needed: a virtual function may use all but the subnet's own. */
+static int register_agent(struct tb_mad_port *port, enum mad_agent agent)
+{
+    if (port->descriptor < 0)
+        port->descriptor = umad_open_port(port->local.ca_name, port->local.portnum);
+    if (port->descriptor < 0)
+        return -port->descriptor;
+    if (port->agents[agent] < 0)
+        port->agents[agent] = umad_register(port->descriptor, classes[agent].management_class,
+                                            classes[agent].version, 0, NULL);
+    return port->agents[agent] < 0 ? -port->agents[agent] : 0;
+}
+
+struct packet {
+    _Alignas(struct ib_user_mad) uint8_t bytes[sizeof(struct ib_user_mad) + IB_MAD_SIZE];
+};
+
+/* The kernel keeps the upper half for itself. */
+static uint32_t transaction_of(struct packet *packet)
+{
+    return (uint32_t)mad_get_field64(umad_get_mad(packet->bytes), 0, IB_MAD_TRID_F);
+}
+
+static int await_answer(struct tb_mad_port *port, uint32_t transaction, int wait_ms,
+                        struct packet *answer)
+{
+    int64_t deadline_ns = tb_clock_now_ns() + wait_ms * TB_NS_PER_MS;
+
+    for (;;) {
+        int left_ms = (int)((deadline_ns - tb_clock_now_ns()) / TB_NS_PER_MS);
+        int length = IB_MAD_SIZE, result;
+
+        if (left_ms <= 0)
+            return ETIMEDOUT;
+        result = umad_recv(port->descriptor, answer->bytes, &length, left_ms);
+        if (result < 0)
+            return -result;
+        if (transaction_of(answer) == transaction)
+            return umad_status(answer->bytes);
+    }
+}
+
+static int try_once(struct tb_mad_port *port, struct mad_request *request, struct packet *answer)
+{
+    bool is_general = request->agent != MAD_AGENT_SUBNET;
+    int wait_ms = TB_MAX(port->wait_ms / NUM_TRIES, 2), length;
+    ib_portid_t destination = {.lid = request->lid,
+                               .qp = is_general,
+                               .qkey = is_general ? IB_DEFAULT_QP1_QKEY : 0,
+                               .sl = (uint8_t)port->local.sm_sl};
+    ib_rpc_t call = {.mgtclass = classes[request->agent].management_class,
+                     .method = IB_MAD_METHOD_GET,
+                     .attr = {request->attribute, request->modifier},
+                     .dataoffs = classes[request->agent].data_offset,
+                     .datasz = classes[request->agent].data_bytes,
+                     .mask = request->component_mask};
+    struct packet question = {0};
+
+    length = mad_build_pkt(question.bytes, &call, &destination, NULL, request->data);
+    if (length < 0)
+        return EINVAL;
+    if (umad_send(port->descriptor, port->agents[request->agent], question.bytes, length, wait_ms,
+                  0) < 0)
+        return EIO;
+    return await_answer(port, transaction_of(&question), wait_ms, answer);
+}
+
+int mad_port_get(struct tb_mad_port *port, struct mad_request *request)
+{
+    struct packet answer = {0};
+    uint8_t *mad;
+    int cause = register_agent(port, request->agent);
+
+    if (cause != 0)
+        return cause;
+    mad = umad_get_mad(answer.bytes);
+    for (int i = 0; i < NUM_TRIES; i++) {
+        cause = try_once(port, request, &answer);
+        request->status = cause == 0 ? mad_get_field(mad, 0, IB_MAD_STATUS_F) : 0;
+        if (cause != ETIMEDOUT && !(request->status & IB_MAD_STS_BUSY))
+            break;
+    }
+    if (cause != 0 || request->status != 0)
+        return cause != 0 ? cause : EPROTO;
+    memcpy(request->data, mad + classes[request->agent].data_offset,
+           (size_t)classes[request->agent].data_bytes);
+    return 0;
+}
