@@ -1,5 +1,6 @@
 #include "engine/context.h"
 
+#include "engine/trace.h"
 #include "executors/executor.h"
 #include "platform/verbs/counters.h"
 #include "tb_topology_wire.h"
@@ -69,6 +70,7 @@ tb_status tb_context_open(const ContextOptions *options, struct tb_context **con
         tb_context_close(opened);
         return err->status;
     }
+    tb_trace_devices(opened);
     *context = opened;
     return TB_OK;
 }

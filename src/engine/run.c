@@ -1,5 +1,6 @@
 /* Takes a test through its phases. */
 #include "engine/test.h"
+#include "engine/trace.h"
 
 static tb_status prepare(struct tb_test *test, struct tb_error *err)
 {
@@ -44,6 +45,7 @@ tb_status tb_test_execute(struct tb_test *test, struct tb_error *err)
 {
     tb_status status = go_through_phases(test, err);
 
+    tb_trace_links(test);
     for (int i = 0; i < test->num_executors; i++) {
         struct tb_executor *executor = &test->executors[i];
 
