@@ -4,6 +4,7 @@
 #include "threads.h"
 
 #include <elf.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -227,6 +228,18 @@ static double finish_tasks(void)
     return longest_ns;
 }
 
+static void log_first_task(void)
+{
+    const struct tb_kernel_task *task = tb_gpu_double_host_view(running_transfer()->tasks);
+
+    double_log("kernel_task",
+               "first_word=%" PRIu64 " block_words=%u temporal=%u sharing=%u unroll_stride=%" PRIu64
+               " passes=%u shared=%u",
+               task->first_word, running_transfer()->block_words, running_transfer()->temporal_mode,
+               task->sharing, task->unroll_stride, running_transfer()->num_passes,
+               running_launch->shared_bytes);
+}
+
 void sim_run_launch(struct sim_stream *stream, const struct sim_launch *launch)
 {
     const struct sim_code *code = launch->kernel->code;
@@ -236,6 +249,8 @@ void sim_run_launch(struct sim_stream *stream, const struct sim_launch *launch)
 
     running_stream = stream;
     running_launch = launch;
+    if (is_transfer)
+        log_first_task();
     stream->clock_ns += LAUNCH_NS;
     sim_begin_kernel(launch->shared_bytes);
     if ((sim.moves_data || !moves_data) &&

@@ -52,6 +52,7 @@ struct cq {
     int num_users;
     atomic_int unacknowledged_events;
     bool is_overrun;
+    int poll_batch; /* what the last poll had room for */
     LIST_HEAD(, qp) senders;
     uint64_t produced, consumed;
     struct completion *ring;

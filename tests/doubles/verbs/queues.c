@@ -29,7 +29,7 @@ int ibv_destroy_cq(struct ibv_cq *base)
     struct cq *cq = (struct cq *)base;
     struct context *context = context_of(base->context);
 
-    double_log(__func__, "device=%s", base->context->device->name);
+    double_log(__func__, "device=%s poll_batch=%d", base->context->device->name, cq->poll_batch);
     if (cq->unacknowledged_events != 0)
         return REFUSE(EBUSY, "an event was not acknowledged, so the real call blocks for ever");
     if (cq->num_users != 0)
@@ -73,6 +73,7 @@ int cq_poll(struct ibv_cq *base, int num_entries, struct ibv_wc *wc)
     if (double_fails("ibv_poll_cq"))
         return -EIO;
     pthread_mutex_lock(&context->lock);
+    cq->poll_batch = num_entries;
     for (struct qp *qp = LIST_FIRST(&cq->senders); qp != NULL; qp = LIST_NEXT(qp, link))
         send_advance(qp);
     events_check_ports(context);
