@@ -15,7 +15,9 @@ all:
 
 TransferBench TransferBenchCuda: all
 
-install: all
+# Does not configure again: under sudo the path may lead to another MPI, or to none.
+install:
+	test -e "$(BUILD_DIR)/TransferBench" || $(MAKE) all
 	cmake --install "$(BUILD_DIR)" --prefix "$(PREFIX)"
 
 package: all

@@ -3,6 +3,7 @@ find_program(TB_PYTEST NAMES pytest-3 pytest REQUIRED)
 
 add_subdirectory(doubles)
 add_subdirectory(gpu)
+add_subdirectory(package)
 add_subdirectory(ranks)
 add_subdirectory(unit)
 

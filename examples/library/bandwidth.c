@@ -50,6 +50,8 @@ int main(int argc, char **argv)
 
     if (status == TB_OK)
         status = tb_parse_transfers(tb_context_topology(context), line, &transfers, &err);
+    if (status == TB_OK && transfers.count == 0)
+        status = tb_error_set(&err, TB_ERR_INVALID, "the line gives no Transfer on this machine");
     if (status == TB_OK)
         status = measure(context, &transfers);
     else
