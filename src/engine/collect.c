@@ -156,7 +156,7 @@ static tb_status list_transfers(const struct tb_test *test, TestResults *results
         result->exeDevice = standing->is_routed ? standing->route.exe : transfer->exeDevice;
         result->exeDstDevice =
             standing->is_routed ? tb_route_dst_end(standing->route) : transfer->exeDevice;
-        result->smallPacketsPass = standing->small_packets_pass;
+        result->smallPacketsPass = standing->passage == TB_PASSAGE_SMALL;
     }
     return TB_OK;
 }

@@ -1,8 +1,9 @@
-/* Tells a small MTU inside the fabric, which neither end can see, from a cut cable. */
+/* Tells a small MTU inside the fabric, which neither end can see, from a cut or a passing fault. */
 #include "engine/test.h"
 
 #define SMALLEST_MTU_BYTES 256
-#define PROBE_BYTES        4
+#define LARGEST_MTU_BYTES  4096
+#define SMALL_PROBE_BYTES  4
 #define PROBE_TIMEOUT_SEC  2.0
 
 static bool has_stalled(const struct tb_test *test, int index)
@@ -13,40 +14,39 @@ static bool has_stalled(const struct tb_test *test, int index)
            test->transfers->items[index].numBytes > SMALLEST_MTU_BYTES;
 }
 
-static tb_status list_stalled(const struct tb_test *test, TransferList *stalled,
-                              TransferList *probes, struct tb_error *err)
+static bool is_due(const struct tb_test *test, int index, enum tb_passage sought)
 {
+    return has_stalled(test, index) && test->standings[index].passage + 1 == sought;
+}
+
+static tb_status list_due(const struct tb_test *test, enum tb_passage sought, TransferList *stalled,
+                          TransferList *probes, struct tb_error *err)
+{
+    size_t num_bytes = sought == TB_PASSAGE_SMALL ? SMALL_PROBE_BYTES : LARGEST_MTU_BYTES;
+
     for (int i = 0; i < test->transfers->count; i++) {
         Transfer probe = test->transfers->items[i];
 
-        if (!has_stalled(test, i))
+        if (!is_due(test, i, sought))
             continue;
         TB_TRY(tb_transfer_list_add(stalled, &probe, err));
-        probe.numBytes = PROBE_BYTES;
+        probe.numBytes = TB_MIN(probe.numBytes, num_bytes);
         probe.numSubExecs = 1;
         TB_TRY(tb_transfer_list_add(probes, &probe, err));
     }
     return TB_OK;
 }
 
-static void learn_from_probes(struct tb_test *test, const struct tb_test *probing)
+static void learn_from_probes(struct tb_test *test, const struct tb_test *probing,
+                              enum tb_passage sought)
 {
     for (int i = 0, probe = 0; i < test->transfers->count; i++) {
-        if (has_stalled(test, i))
-            test->standings[i].small_packets_pass = probing->standings[probe++].status == TB_OK;
-    }
-    for (ErrResult *note = test->notes; note < test->notes + test->num_notes; note++) {
-        size_t used = strlen(note->errMsg);
-
-        if (note->transferIdx >= 0 && test->standings[note->transferIdx].small_packets_pass)
-            snprintf(note->errMsg + used, sizeof note->errMsg - used,
-                     "; %d bytes then passed on fresh queue pairs, so suspect a smaller path MTU "
-                     "inside the fabric, or heavy loss",
-                     PROBE_BYTES);
+        if (is_due(test, i, sought) && probing->standings[probe++].status == TB_OK)
+            test->standings[i].passage = sought;
     }
 }
 
-tb_status tb_test_probe_stalled_paths(struct tb_test *test, struct tb_error *err)
+static tb_status try_passage(struct tb_test *test, enum tb_passage sought, struct tb_error *err)
 {
     ConfigOptions config = *test->config;
     TransferList stalled = {0}, probes = {0};
@@ -54,7 +54,7 @@ tb_status tb_test_probe_stalled_paths(struct tb_test *test, struct tb_error *err
                               .config = &config,
                               .transfers = &probes,
                               .buffers_like = &stalled};
-    tb_status status = list_stalled(test, &stalled, &probes, err);
+    tb_status status = list_due(test, sought, &stalled, &probes, err);
 
     config.general =
         (GeneralOptions){.numIterations = 1, .numSubIterations = 1, .continueOnFailure = 1};
@@ -63,9 +63,35 @@ tb_status tb_test_probe_stalled_paths(struct tb_test *test, struct tb_error *err
     if (status == TB_OK && probes.count > 0)
         status = tb_test_execute(&probing, err);
     if (status == TB_OK && probes.count > 0 && !probing.is_refused)
-        learn_from_probes(test, &probing);
+        learn_from_probes(test, &probing, sought);
     tb_test_release(&probing);
     tb_transfer_list_release(&probes);
     tb_transfer_list_release(&stalled);
     return status;
+}
+
+static void explain(ErrResult *note, enum tb_passage passage)
+{
+    size_t used = strlen(note->errMsg);
+
+    if (passage == TB_PASSAGE_SMALL)
+        snprintf(note->errMsg + used, sizeof note->errMsg - used,
+                 "; %d bytes then passed on fresh queue pairs and a full packet did not, so "
+                 "suspect a smaller path MTU inside the fabric, or heavy loss",
+                 SMALL_PROBE_BYTES);
+    else if (passage == TB_PASSAGE_FULL)
+        snprintf(note->errMsg + used, sizeof note->errMsg - used,
+                 "; a full packet then passed on fresh queue pairs, so the fault comes and goes, "
+                 "needs load, or lies on one of several paths");
+}
+
+tb_status tb_test_probe_stalled_paths(struct tb_test *test, struct tb_error *err)
+{
+    TB_TRY(try_passage(test, TB_PASSAGE_SMALL, err));
+    TB_TRY(try_passage(test, TB_PASSAGE_FULL, err));
+    for (ErrResult *note = test->notes; note < test->notes + test->num_notes; note++) {
+        if (note->transferIdx >= 0)
+            explain(note, test->standings[note->transferIdx].passage);
+    }
+    return TB_OK;
 }

@@ -13,12 +13,19 @@
 #define TB_WHOLE_TEST (-1)
 #define TB_EVERY_RANK (-1)
 
+/** What went through on fresh queue pairs after a stall. Each is tried if the one before passed. */
+enum tb_passage {
+    TB_PASSAGE_NONE,
+    TB_PASSAGE_SMALL,
+    TB_PASSAGE_FULL
+};
+
 /** What every rank knows of a Transfer. */
 struct tb_standing {
     struct tb_route route;
     bool is_routed;
     bool was_connected;
-    bool small_packets_pass;
+    enum tb_passage passage;
     tb_status status; /* as agreed */
 };
 
@@ -167,8 +174,7 @@ tb_status tb_test_pause_before_validating(struct tb_test *test, struct tb_error 
 
 /* path_probe.c */
 
-/** Tries each stalled NIC Transfer again with a few bytes, and adds what that shows to its cause.
- */
+/** Tries each stalled NIC Transfer again with one packet, and adds the finding to its cause. */
 tb_status tb_test_probe_stalled_paths(struct tb_test *test, struct tb_error *err);
 
 /* collect.c */

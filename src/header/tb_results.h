@@ -72,7 +72,7 @@ typedef struct TransferResult {
     ExeDevice exeDevice;    /* with EXE_NIC_NEAREST resolved to a NIC */
     ExeDevice exeDstDevice; /* the NIC at the destination; otherwise the same as exeDevice */
     NicLink link;
-    bool smallPacketsPass; /* it stalled, but 4 bytes then went through on fresh queue pairs */
+    bool smallPacketsPass; /* it stalled; then 4 bytes went through, and a full packet did not */
 } TransferResult;
 
 /** The figures are 0 if any of its Transfers failed. */

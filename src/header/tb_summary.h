@@ -76,18 +76,35 @@ static inline tb_status tb_summarise_executors(const double *executor_ms, TestRe
     return status;
 }
 
-/** Points each failed Transfer at the first note that gives its cause. */
+/** Both ends meet a fault that lies between them. A fault of each end's own is news. */
+static inline bool tb_note_is_echo(const ErrResult *note, const TransferResult *transfer)
+{
+    return note->status == transfer->status &&
+           (note->status == TB_ERR_UNREACHABLE || strcmp(note->errMsg, transfer->errMsg) == 0);
+}
+
+/** Points each failed Transfer at the first note that gives its cause, and drops its echoes. */
 static inline void tb_summarise_causes(TestResults *results)
 {
-    for (int i = 0; i < results->numTfrResults; i++) {
-        if (results->tfrResults[i].status != TB_OK)
-            results->tfrResults[i].errMsg = "not completed, because of another Transfer's error";
-    }
-    for (int i = results->numErrResults - 1; i >= 0; i--) {
-        const ErrResult *note = &results->errResults[i];
+    int num_kept = 0;
 
-        if (note->errType == ERR_FATAL && note->transferIdx >= 0)
-            results->tfrResults[note->transferIdx].errMsg = note->errMsg;
+    for (int i = 0; i < results->numErrResults; i++) {
+        ErrResult note = results->errResults[i];
+
+        if (note.errType == ERR_FATAL && note.transferIdx >= 0) {
+            TransferResult *transfer = &results->tfrResults[note.transferIdx];
+
+            if (transfer->errMsg == NULL)
+                transfer->errMsg = results->errResults[num_kept].errMsg;
+            else if (tb_note_is_echo(&note, transfer))
+                continue;
+        }
+        results->errResults[num_kept++] = note;
+    }
+    results->numErrResults = num_kept;
+    for (int i = 0; i < results->numTfrResults; i++) {
+        if (results->tfrResults[i].status != TB_OK && results->tfrResults[i].errMsg == NULL)
+            results->tfrResults[i].errMsg = "not completed, because of another Transfer's error";
     }
 }
 

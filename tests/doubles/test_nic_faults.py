@@ -9,7 +9,9 @@ import pytest
 from support import doubles
 from support.nic_runs import (HOST_MEMORY, ONE_PASS, QUICK_RETRIES, agreed, fail_each_call,
                               failed_pairs, messages, passed, sweep, transfer)
-from support.verbs_double import DOWN, INIT, Fabric, nic
+from support.product import finish_ranks
+from support.ranks import wait_for
+from support.verbs_double import DOWN, INIT, ROCE_V2, Fabric, nic
 
 BOTH_WAYS = pytest.mark.parametrize("read", [0, 1])
 LAST = 3
@@ -69,6 +71,51 @@ def test_a_short_flap_passes_with_a_warning(tmp_path):
     assert "reported the event 'port error'" in messages(outcome, "[WARN]")
 
 
+def test_a_link_that_is_back_by_the_probe_is_not_taken_for_a_small_mtu(tmp_path):
+    fabric = Fabric(tmp_path)
+    sender = fabric.node(nic())
+    fabric.node(nic(down_after_bytes=100_000, down_for_ms=1500, silent=True))
+    ranks = fabric.start("cmdline", "64K", "1 1 (R0C0->R0I0.0->R1C0)", env={"NIC_TIMEOUT_SEC": 1})
+    try:
+        # The sender looks at its queue pair once it has stalled. The probe waits for rank 1.
+        wait_for(lambda: sender.log.calls("ibv_query_qp"))
+        ranks[1].popen.send_signal(signal.SIGSTOP)
+        time.sleep(1.6)
+    finally:
+        ranks[1].popen.send_signal(signal.SIGCONT)
+    errors = messages(agreed(finish_ranks(ranks)), "[ERROR]")
+    assert "the fault comes and goes" in errors and "path MTU" not in errors
+
+
+@pytest.mark.parametrize("receiver, cause", [
+    ({"network": 1, "gateway": False}, "no route to its peer"),
+    ({"gids": {0: (ROCE_V2, "ipv6")}}, "differ in address family"),
+])
+def test_a_fault_between_two_ends_is_reported_once(tmp_path, receiver, cause):
+    fabric = Fabric(tmp_path)
+    fabric.node(nic())
+    fabric.node(nic(**receiver))
+    error, = transfer(fabric, "64K").lines("[ERROR]")
+    assert cause in error
+
+
+def test_a_fault_of_each_end_is_reported_for_each(tmp_path):
+    fabric = Fabric(tmp_path)
+    for name in ("left0", "right0"):
+        fabric.node(nic(name=name), env=doubles.fail("ibv_create_cq"))
+    first, second = transfer(fabric, "64K").lines("[ERROR]")
+    assert "left0 cannot create" in first and "right0 cannot create" in second
+
+
+def test_a_rank_with_no_nic_is_reported_and_the_rest_are_tested(tmp_path):
+    fabric = Fabric(tmp_path)
+    fabric.node(nic())
+    fabric.node()
+    outcome = sweep(fabric)
+    assert outcome.status == 2 and "has no RDMA NIC" in messages(outcome, "[ERROR] Rank 1")
+    assert [pair["status"] for pair in outcome.json["pairs"]] == ["ok"]
+
+
 def test_rails_with_no_route_fail_at_rtr_and_pass_on_their_own(tmp_path):
     fabric = Fabric(tmp_path)
     for _ in range(2):
@@ -97,13 +144,6 @@ def test_a_slow_link_outlasts_the_timeout_and_is_never_overstated(tmp_path, read
     assert result["avgDurationMsec"] >= 512 * 1024 / 1e3
 
 
-def wait_until_connected(node):
-    deadline = time.monotonic() + 30
-    while not node.log.calls(state="RTS"):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 @pytest.mark.parametrize("victim", [0, 1, 2])
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_lost_rank_ends_the_others(tmp_path, victim, blow):
@@ -114,7 +154,7 @@ def test_a_lost_rank_ends_the_others(tmp_path, victim, blow):
         "NUM_ITERATIONS": 200, "TB_TIMEOUT_SEC": 2 if blow == signal.SIGSTOP else 600,
         "NIC_TIMEOUT_SEC": 600})
     try:
-        wait_until_connected(fabric.nodes[1])
+        wait_for(lambda: fabric.nodes[1].log.calls(state="RTS"))
         ranks[victim].popen.send_signal(blow)
         for rank in {0, 1, 2} - {victim}:
             outcome = ranks[rank].finish(timeout=15)
