@@ -15,3 +15,8 @@ target_link_libraries(tb_client PUBLIC tb_library PkgConfig::JANSSON)
 add_executable(TransferBench main.c)
 target_link_libraries(TransferBench PRIVATE tb_client)
 set_target_properties(TransferBench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# healthcheck looks for its limits beside the program, and then under the install prefix.
+set(limits ${PROJECT_SOURCE_DIR}/share/healthcheck.limits)
+configure_file(${limits} ${PROJECT_BINARY_DIR}/share/transferbench/healthcheck.limits COPYONLY)
+install(FILES ${limits} DESTINATION share/transferbench)

@@ -64,6 +64,7 @@ struct tb_option {
 };
 
 #define TB_END_OF_ALLOWED INT_MIN
+#define TB_OPT_ONLY(...)  .allowed = ((const int[]){__VA_ARGS__, TB_END_OF_ALLOWED})
 
 struct tb_int_list {
     int count;

@@ -9,7 +9,6 @@
 #define CLIENT(kind, member, json_key) kind(struct tb_settings, client.member), .key = (json_key)
 #define SPECIAL(option_type, c_type, member, json_key)                                             \
     TB_OPT_TYPED(option_type, c_type, struct tb_settings, member), .key = (json_key)
-#define ONLY(...)  .allowed = ((const int[]){__VA_ARGS__, TB_END_OF_ALLOWED})
 #define WORDS(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 #define PER_RANK TB_OPTION_PER_RANK
@@ -53,18 +52,18 @@ static const struct tb_option test_options[] = {
      .help = "Threadblocks: 0 take a part each, 1 stride over the buffer together, -1 the best for the GPU"},
     {"GFX_TEMPORAL", CONFIG(TB_OPT_INT, gfx.temporalMode), .max = 3,
      .help = "Non-temporal access: 0 none, 1 loads, 2 stores, 3 both"},
-    {"GFX_UNROLL", CONFIG(TB_OPT_INT, gfx.unrollFactor), ONLY(0, 1, 2, 3, 4, 5, 6, 7, 8, 16, 32),
+    {"GFX_UNROLL", CONFIG(TB_OPT_INT, gfx.unrollFactor), TB_OPT_ONLY(0, 1, 2, 3, 4, 5, 6, 7, 8, 16, 32),
      .help = "Words that a thread loads before storing: 1 to 8, 16 or 32; 0: the best for the GPU"},
     {"GFX_WAVE_ORDER", CONFIG(TB_OPT_INT, gfx.waveOrder), .max = 5,
      .help = "Unroll, wavefront and CU strides, innermost first: 0 UWC, 1 UCW, 2 WUC, 3 WCU, 4 CUW, 5 CWU"},
-    {"GFX_WORD_SIZE", CONFIG(TB_OPT_INT, gfx.wordSize), ONLY(1, 2, 4),
+    {"GFX_WORD_SIZE", CONFIG(TB_OPT_INT, gfx.wordSize), TB_OPT_ONLY(1, 2, 4),
      .help = "Floats in each load or store: 1, 2 or 4"},
     {"GPU_MAX_HW_QUEUES", CONFIG(TB_OPT_INT, gfx.maxHwQueues), .flags = PER_RANK,
      .help = "The AMD runtime's hardware queues for each GPU; more streams give a warning"},
     {"HSA_ENABLE_SDMA", CLIENT(TB_OPT_FLAG, sdma_enabled, "dma.sdmaEnabled"),
      .flags = PER_RANK | UNLISTED,
      .help = "The AMD runtime's switch for its copy engines; 0 gives a warning with DMA"},
-    {"IP_ADDRESS_FAMILY", CONFIG(TB_OPT_INT, nic.ipAddressFamily), ONLY(4, 6),
+    {"IP_ADDRESS_FAMILY", CONFIG(TB_OPT_INT, nic.ipAddressFamily), TB_OPT_ONLY(4, 6),
      .help = "IP version that the automatic GID choice prefers: 4 or 6"},
     {"IB_GID_INDEX", CONFIG(TB_OPT_INT, nic.ibGidIndex), .min = INT_MIN, .flags = PER_RANK,
      .help = "GID table entry for this rank's RoCE NICs; -1: automatic"},

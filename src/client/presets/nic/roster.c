@@ -1,5 +1,7 @@
 #include "presets/nic/roster.h"
 
+#include "presets/common/needs.h"
+
 #define MAX_WARNINGS_OF_A_KIND 16
 
 const struct tb_option tb_sided_memory_options[] = {
@@ -231,31 +233,9 @@ static void warn_of_small_mtus(const struct tb_roster *roster, struct tb_session
     warn_of_rest(session, count, "ports are below the usual MTU");
 }
 
-static void warn_of_shared_hosts(const Topology *topology, struct tb_session *session)
-{
-    json_t *first_ranks = json_object();
-    int count = 0;
-
-    for (int rank = 0; rank < topology->numRanks; rank++) {
-        const char *host = topology->ranks[rank].hostname;
-        const json_t *first = json_object_get(first_ranks, host);
-
-        if (first == NULL)
-            json_object_set_new_nocheck(first_ranks, host, json_integer(rank));
-        else if (count++ == 0)
-            tb_session_warn(session,
-                            "Ranks %d and %d share the host %s, so traffic between them may never "
-                            "reach a switch; run one rank on each host",
-                            (int)json_integer_value(first), rank, host);
-    }
-    if (count > 1)
-        tb_session_warn(session, "%d more rank(s) share a host with a lower rank", count - 1);
-    json_decref(first_ranks);
-}
-
 void tb_roster_warn(const struct tb_roster *roster, struct tb_session *session)
 {
-    warn_of_shared_hosts(roster->topology, session);
+    tb_warn_of_shared_hosts(session, "traffic between them may never reach a switch");
     warn_of_down_ports(roster, session);
     warn_of_small_mtus(roster, session);
 }

@@ -1,0 +1,256 @@
+/* Pass or fail against the limits of a model of GPU. */
+#include "preset.h"
+#include "presets/checks/health_limits.h"
+#include "presets/common/needs.h"
+#include "presets/common/series.h"
+#include "tb_host_pattern.h"
+#include "tb_memory_choice.h"
+#include "tb_pattern.h"
+
+#define NO_PEER (-1)
+
+struct measurement {
+    int gpu, peer;
+    double cell;
+};
+
+struct healthcheck {
+    const char *path;
+    int verbose;
+    char shipped_path[PATH_MAX];
+    struct tb_health_limits limits;
+    struct measurement measurements[TB_MAX_GPUS * TB_MAX_GPUS]; /* of the check at hand */
+    int num_measurements;
+    int num_failures; /* in all checks */
+    json_t *verdicts;
+};
+
+static const char *const labels[TB_NUM_HEALTH_KINDS] = {
+    "HBM performance [READ]",
+    "HBM performance [WRITE]",
+    "HBM performance [COPY]",
+    "HBM performance [ADD]",
+    "unidirectional host to device copy",
+    "unidirectional device to host copy",
+    "bidirectional host<->device copies",
+    "all-to-all XGMI copies",
+};
+
+static const struct tb_option options[] = {
+    {"HEALTHCHECK_LIMITS", TB_OPT_TEXT(struct healthcheck, path),
+     .fallback_help = "the shipped file", .help = "The file of checks and limits"},
+    {"VERBOSE", TB_OPT_FLAG(struct healthcheck, verbose), .help = "Show every measurement"},
+    {0},
+};
+
+/* The limits hold only for the settings that the file gives. */
+static void warn_of_common_variables(struct tb_session *session)
+{
+    struct tb_option_walk walk = tb_options_walk((struct tb_option_table){tb_run_options, NULL});
+
+    while (tb_options_next(&walk)) {
+        const struct tb_option *option = walk.option;
+
+        if (walk.offset - offsetof(struct tb_settings, config) < sizeof(ConfigOptions) &&
+            !(option->flags & TB_OPTION_PER_RANK) && tb_option_is_set(option->env))
+            tb_session_warn(session, "%s has no effect on healthcheck", option->env);
+    }
+    tb_warn_of_unused_size(session);
+}
+
+static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct healthcheck *self = settings;
+
+    warn_of_common_variables(session);
+    if (self->path == NULL) {
+        TB_TRY(tb_health_limits_locate(self->shipped_path, err));
+        self->path = self->shipped_path;
+    }
+    return tb_health_limits_read(self->path, &session->topology->ranks[0], &self->limits, err);
+}
+
+static void note(struct healthcheck *self, int gpu, int peer, double cell)
+{
+    self->measurements[self->num_measurements++] = (struct measurement){gpu, peer, cell};
+}
+
+/** The GPUs' own memories, or every pair: one test, with a measurement for each Transfer. */
+static tb_status measure_together(struct tb_series *series, struct healthcheck *self,
+                                  const struct tb_health_check *check, struct tb_error *err)
+{
+    const RankTopology *host = &series->session->topology->ranks[0];
+    int num_blocks = check->num_blocks > 0 ? check->num_blocks : host->gpus[0].numCus;
+    bool is_local = check->kind != TB_HEALTH_A2A;
+    MemType type = tb_mem_type_of_number(false, check->mem_type);
+    struct tb_peer_copy copy = tb_peer_copy_new(
+        EXE_GPU_GFX, num_blocks, check->num_bytes * (size_t)(is_local ? num_blocks : 1));
+
+    copy.num_srcs = check->kind == TB_HEALTH_ADD ? 2 : check->kind != TB_HEALTH_WRITE;
+    copy.num_dsts = check->kind != TB_HEALTH_READ;
+    tb_series_clear(series);
+    for (size_t i = 0; i < tb_pattern_all_to_all_size(host->numGpus, true); i++) {
+        struct tb_pair pair = tb_pattern_all_to_all(host->numGpus, true, i);
+
+        if ((pair.src == pair.dst) != is_local)
+            continue;
+        TB_TRY(tb_series_add(series,
+                             tb_peer_copy_between(&copy, tb_mem_device(type, pair.src, 0),
+                                                  tb_mem_device(type, pair.dst, 0)),
+                             err));
+        note(self, pair.src, is_local ? NO_PEER : pair.dst, TB_CELL_EMPTY);
+    }
+    if (self->num_measurements == 0)
+        return tb_error_set(err, TB_ERR_INVALID, "%s: an a2a check needs two GPUs", self->path);
+    TB_TRY(tb_series_run(series, err));
+    for (int i = 0; i < self->num_measurements; i++)
+        self->measurements[i].cell = tb_series_cell(series, i);
+    return TB_OK;
+}
+
+static tb_status measure_host_link(struct tb_series *series, struct healthcheck *self,
+                                   const struct tb_health_check *check, int gpu,
+                                   struct tb_error *err)
+{
+    const Topology *topology = series->session->topology;
+    struct tb_host_copies copies = {TB_HOST_TO_DEVICE, MEM_CPU,
+                                    tb_mem_type_of_number(false, check->mem_type),
+                                    tb_peer_copy_new(EXE_GPU_DMA, 1, check->num_bytes)};
+
+    tb_series_clear(series);
+    if (check->kind != TB_HEALTH_D2H)
+        TB_TRY(tb_host_copies_add(topology, &copies, 0, gpu, &series->transfers, err));
+    copies.pattern = TB_DEVICE_TO_HOST;
+    if (check->kind != TB_HEALTH_H2D)
+        TB_TRY(tb_host_copies_add(topology, &copies, 0, gpu, &series->transfers, err));
+    TB_TRY(tb_series_run(series, err));
+    note(self, gpu, NO_PEER, tb_series_sum(series));
+    return TB_OK;
+}
+
+static void print_measurement(const struct tb_session *session, const struct tb_health_check *check,
+                              struct measurement one, double criterion)
+{
+    struct tb_cell_text figure = tb_cell_text(one.cell, 2);
+
+    if (session->client->csv) {
+        tb_print("%s,%d,", tb_health_kind_names[check->kind], one.gpu);
+        if (one.peer != NO_PEER)
+            tb_print("%d", one.peer);
+        tb_print(",%s,%.2f,%s\n", figure.text, criterion, one.cell >= criterion ? "PASS" : "FAIL");
+        return;
+    }
+    if (one.peer == NO_PEER)
+        tb_print(" GPU %02d: Measured:", one.gpu);
+    else
+        tb_print(" GPU %02d to GPU %02d:", one.gpu, one.peer);
+    tb_print(" %6s GB/s      Criteria: %6.2f GB/s\n", figure.text, criterion);
+}
+
+static void judge(const struct tb_session *session, struct healthcheck *self,
+                  const struct tb_health_check *check)
+{
+    const struct measurement *end = self->measurements + self->num_measurements;
+    double criterion = check->limit_gb_per_sec * self->limits.percent / 100;
+    int num_failures = 0;
+
+    for (const struct measurement *one = self->measurements; one < end; one++)
+        num_failures += one->cell < criterion;
+    self->num_failures += num_failures;
+    if (!session->client->csv && num_failures == 0)
+        tb_print("PASS\n");
+    else if (!session->client->csv)
+        tb_print("FAIL (%d test(s))\n", num_failures);
+    for (const struct measurement *one = self->measurements; one < end; one++) {
+        if (one->cell < criterion || self->verbose || session->client->csv)
+            print_measurement(session, check, *one, criterion);
+        json_array_append_new(self->verdicts,
+                              json_pack("{ss si so so sf ss}", "check",
+                                        tb_health_kind_names[check->kind], "gpu", one->gpu, "peer",
+                                        tb_json_index(one->peer), "gbPerSec",
+                                        tb_json_cell(one->cell), "criterionGbPerSec", criterion,
+                                        "verdict", one->cell < criterion ? "fail" : "pass"));
+    }
+}
+
+static tb_status run_check(struct tb_series *series, struct healthcheck *self,
+                           const struct tb_health_check *check, struct tb_error *err)
+{
+    struct tb_session *session = series->session;
+    bool is_of_host_link = check->kind >= TB_HEALTH_H2D && check->kind <= TB_HEALTH_BIDIR;
+
+    *session->config = check->config;
+    session->config->general.continueOnFailure = 1;
+    session->config->dma.enginesDisabled = !session->client->sdma_enabled;
+    self->num_measurements = 0;
+    if (!session->client->csv)
+        tb_print("Testing %-34s ", labels[check->kind]);
+    if (!is_of_host_link)
+        TB_TRY(measure_together(series, self, check, err));
+    for (int gpu = 0; gpu < session->topology->ranks[0].numGpus; gpu++) {
+        if (is_of_host_link)
+            TB_TRY(measure_host_link(series, self, check, gpu, err));
+        if (!session->client->csv)
+            tb_print(".");
+    }
+    judge(session, self, check);
+    return TB_OK;
+}
+
+static tb_status measure(struct tb_series *series, void *settings, struct tb_error *err)
+{
+    struct tb_session *session = series->session;
+    struct healthcheck *self = settings;
+
+    self->verdicts = json_array();
+    tb_session_set_json(session, "checks", json_incref(self->verdicts));
+    tb_print("The limits are those of a typical, idle host. Firmware, power and cooling settings "
+             "move the figures,\nso a GPU that misses one needs a closer look before it is "
+             "blamed.\nA GPU passes at %g%% of a limit of %s\n\n",
+             self->limits.percent, self->path);
+    if (session->client->csv)
+        tb_print("Check,GPU,Peer,Measured(GB/s),Criteria(GB/s),Verdict\n");
+    for (int i = 0; i < self->limits.num_checks; i++)
+        TB_TRY(run_check(series, self, &self->limits.checks[i], err));
+    if (self->num_failures > 0)
+        session->exit_status = TB_EXIT_ERROR;
+    return TB_OK;
+}
+
+static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    const RankTopology *host = &session->topology->ranks[0];
+    const struct healthcheck *self = settings;
+
+    if (self->limits.num_checks > 0)
+        return tb_series_conduct(session, measure, settings, err);
+    if (host->numGpus == 0)
+        tb_session_warn(session, "Nothing was checked, as there is no GPU: %s", host->gpuProblem);
+    else
+        tb_session_warn(session,
+                        "Nothing was checked: %s has no limits for this host, whose first of %d "
+                        "GPU(s) is a %s with %d CUs; HEALTHCHECK_LIMITS names another file",
+                        self->path, host->numGpus, host->gpus[0].arch, host->gpus[0].numCus);
+    /* Scripts written for a mixed fleet expect success on NVIDIA, where none are shipped. */
+    if (host->gpuRuntime == GPU_RUNTIME_CUDA && self->path == self->shipped_path)
+        return TB_OK;
+    session->exit_status = TB_EXIT_ERROR;
+    return tb_error_reported(err, TB_ERR_UNSUPPORTED);
+}
+
+static void release(void *settings)
+{
+    json_decref(((struct healthcheck *)settings)->verdicts);
+}
+
+const struct tb_preset tb_healthcheck_preset = {
+    .name = "healthcheck",
+    .description = "Pass or fail against the bandwidth limits of a model of GPU",
+    .arguments = "",
+    .options = options,
+    .settings_bytes = sizeof(struct healthcheck),
+    .flags = TB_PRESET_SINGLE_RANK | TB_PRESET_NO_LISTING,
+    .configure = configure,
+    .run = run,
+    .release = release,
+};

@@ -1,0 +1,163 @@
+/* One GPU to every subset of the others. */
+#include "presets/pairs/peers.h"
+#include "tb_parse.h"
+#include "tb_subset.h"
+
+#define CELL_WIDTH     11
+#define BY_GPU_LETTERS "GFUMPN"
+
+struct one2all {
+    int num_gpus;
+    int num_subexecs;
+    int exe_index;
+    int from_peers;
+    struct tb_kinds srcs, exes, dsts;
+    int min_peers, max_peers;
+    struct tb_bytes line;
+};
+
+static const struct tb_option options[] = {
+    TB_ROW_NUM_GPUS(struct one2all, num_gpus),
+    TB_ROW_SUBEXECS("NUM_GPU_SE", struct one2all, num_subexecs, "4",
+                    "SubExecutors for each Transfer"),
+    {"EXE_INDEX", TB_OPT_INT(struct one2all, exe_index), .help = "The GPU that executes"},
+    {"SWEEP_DIR", TB_OPT_INT(struct one2all, from_peers), .max = 1,
+     .help = "0 from the executing GPU to its peers, 1 the reverse"},
+    {"SWEEP_SRC", TB_OPT_KINDS(struct one2all, srcs, TB_MEM_LETTERS, BY_GPU_LETTERS),
+     .fallback = "G", .help = "Kinds of source, among " BY_GPU_LETTERS},
+    {"SWEEP_DST", TB_OPT_KINDS(struct one2all, dsts, TB_MEM_LETTERS, BY_GPU_LETTERS),
+     .fallback = "G", .help = "Kinds of destination, among " BY_GPU_LETTERS},
+    {"SWEEP_EXE", TB_OPT_KINDS(struct one2all, exes, TB_EXE_LETTERS, "GD"), .fallback = "G",
+     .help = "Kinds of executor, among GD"},
+    {"SWEEP_MIN", TB_OPT_INT(struct one2all, min_peers), .fallback = "1", .min = 1,
+     .help = "Fewest peers in a test"},
+    {"SWEEP_MAX", TB_OPT_INT(struct one2all, max_peers), .detect = tb_detect_num_gpus, .min = 1,
+     .fallback_help = "all", .help = "Most peers in a test"},
+    {0},
+};
+
+static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    const struct one2all *self = settings;
+
+    TB_TRY(tb_need_gpus(session, self->num_gpus, 2, err));
+    TB_TRY(tb_need_gpu_index("EXE_INDEX", self->exe_index, self->num_gpus, err));
+    if (self->min_peers >= self->num_gpus)
+        return tb_error_set(err, TB_ERR_INVALID, "SWEEP_MIN=%d is above the %d peers of a GPU",
+                            self->min_peers, self->num_gpus - 1);
+    return tb_need_sweep_range(self->min_peers, self->max_peers, err);
+}
+
+struct kinds {
+    MemType src;
+    ExeType exe;
+    MemType dst;
+};
+
+static int gpu_of_peer(const struct one2all *self, int peer)
+{
+    return peer + (peer >= self->exe_index);
+}
+
+static tb_status run_subset(struct tb_series *series, struct one2all *self, struct kinds kinds,
+                            const int *peers, int size, struct tb_error *err)
+{
+    const struct tb_session *session = series->session;
+
+    tb_series_clear(series);
+    for (int i = 0; i < size; i++) {
+        int own = self->exe_index, other = gpu_of_peer(self, peers[i]);
+        MemDevice src = tb_mem_device(kinds.src, self->from_peers ? other : own, 0);
+        MemDevice dst = tb_mem_device(kinds.dst, self->from_peers ? own : other, 0);
+
+        TB_TRY(tb_series_add(series,
+                             tb_transfer_new(src, tb_exe_device(kinds.exe, own, 0), dst,
+                                             self->num_subexecs, session->num_bytes),
+                             err));
+    }
+    TB_TRY(tb_series_run(series, err));
+    TB_TRY(tb_transfers_to_line(&series->transfers, false, &self->line, err));
+    for (int peer = 0, next = 0; peer < self->num_gpus - 1; peer++) {
+        if (next < size && peers[next] == peer)
+            tb_print_figure(session, CELL_WIDTH, tb_series_cell(series, next++), 3);
+        else
+            tb_print_cell(session, CELL_WIDTH, "");
+    }
+    tb_print("  %s\n", self->line.data);
+    return TB_OK;
+}
+
+static struct tb_cell_text side_text(const struct one2all *self, MemType type, bool is_of_peers)
+{
+    struct tb_cell_text out;
+
+    snprintf(out.text, sizeof out.text, is_of_peers ? "%c*" : "%c%d", TB_MEM_LETTERS[type],
+             self->exe_index);
+    return out;
+}
+
+static tb_status run_kinds(struct tb_series *series, struct one2all *self, struct kinds kinds,
+                           struct tb_error *err)
+{
+    int num_peers = self->num_gpus - 1, peers[TB_MAX_GPUS];
+
+    if (!tb_executor_takes(kinds.exe, kinds.src, kinds.dst))
+        return TB_OK;
+    tb_print("Executing (%s -> %c%d -> %s)\n", side_text(self, kinds.src, self->from_peers).text,
+             TB_EXE_LETTERS[kinds.exe], self->exe_index,
+             side_text(self, kinds.dst, !self->from_peers).text);
+    for (int peer = 0; peer < num_peers; peer++)
+        tb_print_cell(series->session, CELL_WIDTH,
+                      tb_memory_label(tb_mem_device(MEM_GPU, gpu_of_peer(self, peer), 0)).text);
+    tb_print("\n");
+    for (int size = self->min_peers; size <= TB_MIN(self->max_peers, num_peers); size++) {
+        tb_subset_first(size, peers);
+        do
+            TB_TRY(run_subset(series, self, kinds, peers, size, err));
+        while (tb_subset_next_by_mask(num_peers, size, peers));
+    }
+    return TB_OK;
+}
+
+static tb_status measure(struct tb_series *series, void *settings, struct tb_error *err)
+{
+    struct one2all *self = settings;
+
+    tb_print("GPU-GPU One-To-All benchmark: GB/s of each Transfer of %zu bytes\n",
+             series->session->num_bytes);
+    for (int src = 0; src < self->srcs.count; src++) {
+        for (int exe = 0; exe < self->exes.count; exe++) {
+            for (int dst = 0; dst < self->dsts.count; dst++)
+                TB_TRY(run_kinds(series, self,
+                                 (struct kinds){self->srcs.items[src], self->exes.items[exe],
+                                                self->dsts.items[dst]},
+                                 err));
+        }
+    }
+    if (series->session->num_tests == 0)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "SWEEP_SRC, SWEEP_EXE and SWEEP_DST leave no Transfer to run");
+    return TB_OK;
+}
+
+static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    return tb_series_conduct(session, measure, settings, err);
+}
+
+static void release(void *settings)
+{
+    tb_bytes_release(&((struct one2all *)settings)->line);
+}
+
+const struct tb_preset tb_one2all_preset = {
+    .name = "one2all",
+    .description = "One GPU to every subset of the others",
+    .heading = "One-To-All Related",
+    .options = options,
+    .settings_bytes = sizeof(struct one2all),
+    .flags = TB_PRESET_SINGLE_RANK,
+    .configure = configure,
+    .run = run,
+    .release = release,
+};

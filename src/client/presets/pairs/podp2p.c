@@ -1,0 +1,155 @@
+/* Every pair of a pod's GPUs. */
+#include "presets/pairs/peers.h"
+#include "tb_pattern.h"
+
+struct podp2p {
+    struct tb_peers peers;
+    int as_matrix;
+    int all_at_once;
+    struct tb_matrix matrix;
+};
+
+static const struct tb_option options[] = {
+    {TB_OPT_GROUP(struct podp2p, peers, tb_peers_options)},
+    {"OUTPUT_FORMAT", TB_OPT_FLAG(struct podp2p, as_matrix), .fallback = "1",
+     .help = "1 a matrix, 0 a row for each pair"},
+    {"PARALLEL_LVL", TB_OPT_INT(struct podp2p, all_at_once), .max = 1,
+     .help = "0 one pair at a time, 1 all pairs together"},
+    {0},
+};
+
+static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct podp2p *self = settings;
+    int num_gpus = self->peers.devices.num_gpus;
+
+    if (session->topology->numRanks > 1)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "podp2p would join GPUs of %d ranks, but " TB_NO_PODS
+                            "; run it on one rank, or nicp2p across the ranks",
+                            session->topology->numRanks);
+    TB_TRY(tb_need_gpus(session, num_gpus, 1, err));
+    TB_TRY(tb_peers_settle(session, &self->peers, err));
+    return tb_matrix_create(num_gpus, num_gpus, &self->matrix, err);
+}
+
+static tb_status run_in_turn(struct tb_series *series, struct podp2p *self, bool both_ways,
+                             struct tb_error *err)
+{
+    for (size_t i = 0; i < tb_pattern_all_to_all_size(self->matrix.num_rows, !both_ways); i++) {
+        struct tb_pair pair = tb_pattern_all_to_all(self->matrix.num_rows, !both_ways, i);
+
+        TB_TRY(tb_peers_run_pair(series, &self->peers, pair.src, pair.dst, both_ways, err));
+        *tb_matrix_cell(&self->matrix, pair.src, pair.dst) = tb_series_sum(series);
+    }
+    return TB_OK;
+}
+
+/* Each pair's reverse is in the test already, so both passes load every link once each way. */
+static tb_status run_together(struct tb_series *series, struct podp2p *self, bool both_ways,
+                              struct tb_error *err)
+{
+    int num_gpus = self->matrix.num_rows;
+
+    tb_series_clear(series);
+    for (size_t i = 0; i < tb_pattern_all_to_all_size(num_gpus, !both_ways); i++) {
+        struct tb_pair pair = tb_pattern_all_to_all(num_gpus, !both_ways, i);
+
+        TB_TRY(tb_series_add(
+            series, tb_peers_transfer(series->session, &self->peers, pair.src, pair.dst), err));
+    }
+    if (series->transfers.count > 0)
+        TB_TRY(tb_series_run(series, err));
+    for (int i = 0; i < series->transfers.count; i++) {
+        struct tb_pair pair = tb_pattern_all_to_all(num_gpus, !both_ways, (size_t)i);
+        int reverse = pair.dst * (num_gpus - 1) + pair.src - (pair.src > pair.dst);
+
+        *tb_matrix_cell(&self->matrix, pair.src, pair.dst) =
+            tb_cell_sum(tb_series_cell(series, i), both_ways ? tb_series_cell(series, reverse) : 0);
+    }
+    return TB_OK;
+}
+
+static void fill_matrix(const struct tb_matrix *matrix, const char *corner, struct tb_table *table)
+{
+    tb_table_set(table, 0, 0, " %s ", corner);
+    tb_table_set(table, 0, 2, " Rank 00 ");
+    tb_table_set(table, 2, 0, " Rank 00 ");
+    tb_table_set(table, 1, 1, " Mem Device ");
+    for (int src = 0; src < matrix->num_rows; src++) {
+        tb_table_set(table, 1, 2 + src, " GPU %02d ", src);
+        tb_table_set(table, 2 + src, 1, " GPU %02d ", src);
+        for (int dst = 0; dst < matrix->num_columns; dst++)
+            tb_table_set(table, 2 + src, 2 + dst, " %s ",
+                         tb_cell_text(*tb_matrix_cell(matrix, src, dst), 2).text);
+    }
+    tb_table_rule(table, 1);
+    tb_table_rule(table, 2);
+    tb_table_bar(table, 1);
+}
+
+static void fill_list(const struct tb_matrix *matrix, struct tb_table *table)
+{
+    static const char *const titles[] = {"SRC Rank", "SRC MEM", "DST Rank", "DST MEM", "bw (GB/s)"};
+
+    for (size_t i = 0; i < TB_COUNT(titles); i++)
+        tb_table_add(table, " %s ", titles[i]);
+    for (int src = 0; src < matrix->num_rows; src++) {
+        tb_table_rule(table, table->row + 1);
+        for (int dst = 0; dst < matrix->num_columns; dst++) {
+            tb_table_end_row(table);
+            tb_table_add(table, " Rank 00 ");
+            tb_table_add(table, " GPU %02d ", src);
+            tb_table_add(table, " Rank 00 ");
+            tb_table_add(table, " GPU %02d ", dst);
+            tb_table_add(table, " %s ", tb_cell_text(*tb_matrix_cell(matrix, src, dst), 2).text);
+        }
+    }
+    tb_table_bar(table, 4);
+}
+
+static tb_status run_pass(struct tb_series *series, struct podp2p *self, bool both_ways,
+                          struct tb_error *err)
+{
+    struct tb_table table = {0};
+
+    if (!tb_peers_begin_pass(&self->peers, both_ways))
+        return TB_OK;
+    for (int gpu = 0; gpu < self->matrix.num_rows; gpu++)
+        *tb_matrix_cell(&self->matrix, gpu, gpu) = TB_CELL_EMPTY;
+    TB_TRY((self->all_at_once ? run_together : run_in_turn)(series, self, both_ways, err));
+    if (self->as_matrix)
+        fill_matrix(&self->matrix, tb_peers_corner(&self->peers, both_ways), &table);
+    else
+        fill_list(&self->matrix, &table);
+    tb_table_frame(&table);
+    tb_table_bar(&table, 2);
+    return tb_table_print(&table, series->session->table_style, err);
+}
+
+static tb_status measure(struct tb_series *series, void *settings, struct tb_error *err)
+{
+    TB_TRY(run_pass(series, settings, false, err));
+    return run_pass(series, settings, true, err);
+}
+
+static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    return tb_series_conduct(session, measure, settings, err);
+}
+
+static void release(void *settings)
+{
+    tb_matrix_release(&((struct podp2p *)settings)->matrix);
+}
+
+const struct tb_preset tb_podp2p_preset = {
+    .name = "podp2p",
+    .description = "Every pair of a host's GPUs, in turn or all together",
+    .heading = "P2P Related",
+    .options = options,
+    .settings_bytes = sizeof(struct podp2p),
+    .configure = configure,
+    .run = run,
+    .release = release,
+};
