@@ -20,9 +20,6 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 # Once installed, a library in an unusual place is still found there, unless LD_LIBRARY_PATH has it.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_link_options(LINKER:--enable-new-dtags)
-# Whatever the installing user's umask.
-set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
-    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 add_subdirectory(src)
 tb_print_module_summary()

@@ -9,7 +9,7 @@ PREFIX ?= /usr/local
 
 all:
 	cmake -S . -B "$(BUILD_DIR)" $(if $(GPU_TARGETS),'-DGPU_TARGETS=$(GPU_TARGETS)') $(CMAKE_FLAGS)
-	MAKEFLAGS= cmake --build "$(BUILD_DIR)" --parallel $(shell nproc)
+	MAKEFLAGS=--no-print-directory cmake --build "$(BUILD_DIR)" --parallel $(shell nproc)
 	ln -sf "$(BUILD_DIR)/TransferBench" TransferBench
 	ln -sf "$(BUILD_DIR)/TransferBench" TransferBenchCuda
 
@@ -18,10 +18,10 @@ TransferBench TransferBenchCuda: all
 # Does not configure again: under sudo the path may lead to another MPI, or to none.
 install:
 	test -e "$(BUILD_DIR)/TransferBench" || $(MAKE) all
-	cmake --install "$(BUILD_DIR)" --prefix "$(PREFIX)"
+	umask 022 && cmake --install "$(BUILD_DIR)" --prefix "$(PREFIX)"
 
 package: all
-	cd "$(BUILD_DIR)" && cpack
+	umask 022 && cd "$(BUILD_DIR)" && cpack
 
 clean:
 	$(RM) -r "$(BUILD_DIR)" TransferBench TransferBenchCuda
