@@ -6,10 +6,12 @@
 void tb_program_note(struct tb_program *program, tb_status status, const struct tb_error *fault,
                      struct tb_error *err)
 {
-    if (status != TB_OK) {
+    if (status == TB_OK)
+        return;
+    /* Under MPI the fault waits until the ranks agree, since rank 0 has probably shown it. */
+    if (program->session.comm != COMM_MPI || !tb_console_is_muted())
         tb_session_error(&program->session, fault);
-        *err = *fault;
-    }
+    *err = *fault;
 }
 
 static void read_table(struct tb_program *program, struct tb_option_table table,
@@ -84,6 +86,8 @@ tb_status tb_program_read_input(struct tb_program *program, struct tb_error *err
             tb_launcher_resolve(tb_option_text("TB_COMM"), &settings->context.ranks, &fault),
             &fault, err);
     program->ranks_known = err->status == TB_OK;
+    if (program->ranks_known)
+        tb_program_choose_who_prints(program);
     tb_program_note(program, apply_preset_defaults(program, &fault), &fault, err);
     read_table(program, (struct tb_option_table){tb_run_options, settings}, err);
     read_table(program, program->own, err);

@@ -44,7 +44,8 @@ void tb_session_error(struct tb_session *session, const struct tb_error *err)
         return;
     snprintf(state->last_error, sizeof state->last_error, "%s", err->message);
     snprintf(text, sizeof text, "%s (Rank %d)", err->message, state->settings.context.ranks.rank);
-    tb_print_message("[ERROR] ", tb_console_is_muted() ? text : err->message, true);
+    tb_print_message("[ERROR] ", tb_console_is_muted() ? text : err->message,
+                     !tb_session_keeps_quiet_about(session, err->status));
     record(session, ERR_FATAL, err->status, err->message);
 }
 

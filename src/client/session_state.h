@@ -21,6 +21,19 @@ struct tb_session_state {
     char last_error[TB_MESSAGE_BYTES];
 };
 
+/**
+ * An MPI launcher merges the output of all ranks, so those above 0 keep quiet about the end of the
+ * job, which rank 0 reports. The last one speaks too, in case rank 0 is what was lost.
+ */
+static inline bool tb_session_keeps_quiet_about(const struct tb_session *session, tb_status status)
+{
+    const RankOptions *ranks = &session->state->settings.context.ranks;
+
+    return session->comm == COMM_MPI && ranks->rank > 0 &&
+           (status == TB_ERR_INTERRUPTED ||
+            (status == TB_ERR_RANKS && ranks->rank < ranks->numRanks - 1));
+}
+
 /** Refuses the run, on every rank, unless all have the same `terms`; then empties them. */
 tb_status tb_session_compare_terms(struct tb_session *session, struct tb_error *err);
 

@@ -50,7 +50,8 @@ tb_status tb_session_print_results(struct tb_session *session, const TransferLis
 static void print_message(const struct tb_session *session, const ErrResult *message, bool ends_job)
 {
     bool is_error = message->errType == ERR_FATAL;
-    bool is_own = ends_job || message->rank == session->topology->rank;
+    bool is_own = ends_job ? !tb_session_keeps_quiet_about(session, message->status)
+                           : message->rank == session->topology->rank;
     char transfer[32] = "", rank[32] = "", text[TB_MESSAGE_BYTES + 64];
 
     if (message->transferIdx >= 0)

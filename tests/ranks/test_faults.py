@@ -93,6 +93,14 @@ def test_only_rank_0_prints_under_mpirun(mpi):
 
 
 @pytest.mark.parametrize("mpi", MPIS)
+def test_a_bad_variable_is_reported_once_under_mpirun(mpi):
+    with Job(mpi, 3, *TEST, env={"NIC_TRAFFIC_CLASS": 256}, program=product.EXECUTABLE) as job:
+        assert job.finish() == {1}
+        assert job.text().count("[ERROR]") == 1
+        assert "[ERROR] NIC_TRAFFIC_CLASS must be in range 0..255 (got 256)\n" in job.text()
+
+
+@pytest.mark.parametrize("mpi", MPIS)
 @pytest.mark.parametrize("victim, number, verdict", [
     (0, signal.SIGSTOP, "has been silent for 3 s"),
     (2, signal.SIGSTOP, "has been silent for 3 s"),
@@ -101,13 +109,14 @@ def test_only_rank_0_prints_under_mpirun(mpi):
 def test_in_the_timed_loop_under_mpirun(mpi, victim, number, verdict, tmp_path):
     result = tmp_path / "result.json"
     env = ENDLESS | {"TB_TIMEOUT_SEC": 3, "OUTPUT_JSON": result}
-    with Job(mpi, 3, *TEST, env=env, program=product.EXECUTABLE) as job:
+    with Job(mpi, 4, *TEST, env=env, program=product.EXECUTABLE) as job:
         wait_for(lambda: "NUM_ITERATIONS" in job.text())
-        pids = [job.pid(rank) for rank in range(3)]
+        pids = [job.pid(rank) for rank in range(4)]
         time.sleep(0.1)
         os.kill(pids[victim], number)
         assert job.finish().isdisjoint({0, 2})
         assert f"[ERROR] {name(victim)} {verdict}" in job.text()
+        assert job.text().count("[ERROR]") <= 2, job.text()
         wait_for(lambda: not any(map(state_of, pids)))
     if victim != 0:
         assert json.loads(result.read_text())["status"] == "ranks"
