@@ -107,6 +107,17 @@ static inline void tb_nic_pace_observe(struct tb_nic_pace *pace, size_t num_byte
     pace->window_bytes = TB_MIN(pace->window_bytes, pace->max_window_bytes);
 }
 
+static inline int64_t tb_nic_ack_timeout_ns(int timeout_code)
+{
+    return INT64_C(4096) << timeout_code;
+}
+
+/** Code 0 never resends. A poller sees a wait begin a little later than the NIC's timer does. */
+static inline bool tb_nic_wait_means_resend(int64_t wait_ns, int timeout_code)
+{
+    return timeout_code > 0 && wait_ns >= tb_nic_ack_timeout_ns(timeout_code) / 16 * 15;
+}
+
 /** Whether a 24-bit packet sequence number lies ahead of an earlier one. */
 static inline bool tb_nic_psn_is_ahead(uint32_t psn, uint32_t earlier)
 {

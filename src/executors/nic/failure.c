@@ -1,4 +1,4 @@
-/* What a failed flow says. */
+/* What a failed or troubled flow says. */
 #include "executors/nic/flow.h"
 
 #include <errno.h>
@@ -52,6 +52,22 @@ void nic_flow_fail(struct nic_flow *flow, const struct tb_error *cause)
                  address_text(link, &link->src).text,
                  nic_device_text(topology, tb_route_dst_end(task->route)).text,
                  address_text(link, &link->dst).text, path_text(link).text);
+}
+
+void nic_flow_warn_of_resends(const struct nic_flow *flow)
+{
+    const Topology *topology = flow->executor->topology;
+    const struct tb_task *task = flow->task;
+    int code = flow->executor->config->nic.qpTimeout;
+
+    if (tb_task_is_live(task) && tb_nic_wait_means_resend(flow->longest_wait_ns, code))
+        tb_executor_warn(flow->executor,
+                         "Transfer %d from %s to %s waited as long as the ACK timeout (%.3g s, "
+                         "NIC_QP_TIMEOUT=%d), so resends probably lowered its figure: packets "
+                         "were lost, or the link is too slow for that timeout",
+                         task->index, nic_device_text(topology, tb_route_src_end(task->route)).text,
+                         nic_device_text(topology, tb_route_dst_end(task->route)).text,
+                         (double)tb_nic_ack_timeout_ns(code) / 1e9, code);
 }
 
 tb_status nic_call_error(const struct tb_executor *executor, int cause, const char *action,

@@ -43,6 +43,7 @@ struct nic_lane {
     struct nic_burst *bursts; /* a ring of `depth`; they complete in order */
     size_t num_posted;
     size_t num_completed;
+    int64_t heard_ns; /* when the last completion was taken */
 };
 
 /** Watches a flow while nothing completes. */
@@ -69,7 +70,9 @@ struct nic_flow {
 
     struct tb_nic_pace pace;
     struct nic_silence silence;
-    size_t unposted_bytes; /* of this pass over the data */
+    int64_t empty_poll_ns;   /* the latest */
+    int64_t longest_wait_ns; /* of any lane for its next completion, since the warm-ups */
+    size_t unposted_bytes;   /* of this pass over the data */
     size_t in_flight_bytes;
     int64_t passes_left; /* after this one */
     int next_lane;
@@ -90,6 +93,7 @@ struct nic_state {
     const char *event;      /* the first during this test that concerned the port or the device */
     bool is_bound;
     cpu_set_t home_cpus;
+    int64_t num_runs;
 };
 
 static inline struct nic_state *nic_state_of(const struct tb_executor *executor)
@@ -148,6 +152,9 @@ struct tb_spelling nic_device_text(const Topology *topology, ExeDevice device);
 
 /** Records @p cause in the task, with both ends and what is known of the link between them. */
 void nic_flow_fail(struct nic_flow *flow, const struct tb_error *cause);
+
+/** Warns if the flow passed, but a lane waited so long that its NIC will have resent. */
+void nic_flow_warn_of_resends(const struct nic_flow *flow);
 
 /** Sets @p err for a refused verbs call, as "cannot ACTION: ...". */
 tb_status nic_call_error(const struct tb_executor *executor, int cause, const char *action,

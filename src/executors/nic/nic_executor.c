@@ -255,6 +255,16 @@ static void record_times(struct tb_executor *executor)
     executor->elapsed_ms = last_ns == 0 ? 0 : tb_clock_ms_between(first_ns, last_ns);
 }
 
+static void count_run(struct tb_executor *executor)
+{
+    struct nic_state *state = nic_state_of(executor);
+
+    if (state->num_runs++ != executor->config->general.numWarmups)
+        return;
+    for (int i = 0; i < executor->num_tasks; i++)
+        state->flows[i].longest_wait_ns = 0;
+}
+
 static tb_status nic_run(struct tb_executor *executor, struct tb_error *err)
 {
     struct nic_state *state = nic_state_of(executor);
@@ -262,6 +272,7 @@ static tb_status nic_run(struct tb_executor *executor, struct tb_error *err)
     cpu_set_t before;
     tb_status status;
 
+    count_run(executor);
     if (state->is_bound) {
         sched_getaffinity(0, sizeof before, &before);
         sched_setaffinity(0, sizeof state->home_cpus, &state->home_cpus);
@@ -293,8 +304,11 @@ static void nic_release(struct tb_executor *executor)
     struct nic_state *state = nic_state_of(executor);
 
     if (state->flows != NULL) {
-        for (int i = 0; i < executor->num_tasks; i++)
+        for (int i = 0; i < executor->num_tasks; i++) {
+            if (state->num_runs > executor->config->general.numWarmups)
+                nic_flow_warn_of_resends(&state->flows[i]);
             nic_flow_release(&state->flows[i]);
+        }
         nic_take_events(executor);
     }
     if (state->event != NULL)

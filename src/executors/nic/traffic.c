@@ -141,6 +141,16 @@ static tb_status find_cause(struct nic_flow *flow, const struct tb_verbs_complet
     return err->status;
 }
 
+/* Only up to the last empty poll, so that time in which this thread did not run does not count. */
+static void note_wait(struct nic_flow *flow, struct nic_lane *lane, const struct nic_burst *burst,
+                      int64_t now_ns)
+{
+    int64_t wait_ns = flow->empty_poll_ns - TB_MAX(lane->heard_ns, burst->posted_ns);
+
+    flow->longest_wait_ns = TB_MAX(flow->longest_wait_ns, wait_ns);
+    lane->heard_ns = now_ns;
+}
+
 static tb_status take_completions(struct nic_flow *flow,
                                   const struct tb_verbs_completion *completions, int count,
                                   struct tb_error *err)
@@ -154,6 +164,7 @@ static tb_status take_completions(struct nic_flow *flow,
         if (completions[i].outcome != TB_VERBS_DONE)
             return find_cause(flow, &completions[i], count - i, err);
         burst = &lane->bursts[lane->num_completed++ % (size_t)flow->depth];
+        note_wait(flow, lane, burst, now_ns);
         lane->num_requests -= burst->num_requests;
         flow->in_flight_bytes -= burst->num_bytes;
         tb_nic_pace_observe(&flow->pace, burst->num_bytes, now_ns - burst->posted_ns);
@@ -262,5 +273,6 @@ enum nic_step nic_flow_step(struct nic_flow *flow)
         fail_in_flight(flow, &cause);
     if (count != 0)
         return NIC_STEP_MOVED;
+    flow->empty_poll_ns = polled_ns;
     return can_nap(flow, polled_ns) ? NIC_STEP_IDLE : NIC_STEP_WAITING;
 }
