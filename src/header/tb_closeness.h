@@ -63,15 +63,21 @@ static inline int tb_closeness_next_nic(const RankTopology *host, const struct t
     return best;
 }
 
+/** On a tie, a GPU whose own first NIC this is, so that two NICs need not share one GPU's link. */
 static inline int tb_closeness_gpu_of_nic(const RankTopology *host, const struct tb_places *places,
                                           int nic)
 {
-    int best = -1;
+    int best = -1, best_cost = 0;
 
     for (int gpu = 0; gpu < host->numGpus; gpu++) {
-        if (best < 0 || tb_closeness_distance(host, places, gpu, nic) <
-                            tb_closeness_distance(host, places, best, nic))
+        const GpuInfo *info = &host->gpus[gpu];
+        bool is_mutual = info->numClosestNics > 0 && info->closestNics[0] == nic;
+        int cost = 2 * tb_closeness_distance(host, places, gpu, nic) + !is_mutual;
+
+        if (best < 0 || cost < best_cost) {
             best = gpu;
+            best_cost = cost;
+        }
     }
     return best;
 }

@@ -6,6 +6,7 @@ import pytest
 
 from support import doubles, gpu_double, hosts, product
 from support.hosts import Bridge, Device, Host, Node
+from support.nic_runs import HOST_MEMORY
 from support.verbs_double import DOWN, Fabric, nic
 
 
@@ -80,6 +81,18 @@ def test_closest_nic_overrides_the_tree_and_is_checked(tmp_path):
     refused = listing("1,2")
     assert refused.status == 1
     assert "CLOSEST_NIC gives GPU 1 NIC 2, but alpha has 2 NIC(s)" in refused.lines("[ERROR]")[0]
+
+
+@pytest.mark.parametrize("num_visible, env, is_warned", [
+    (1, {}, True), (2, {}, False), (1, {"NIC_PARALLEL_LEVEL": 1}, False), (1, HOST_MEMORY, False)])
+def test_nicp2p_warns_of_nics_that_share_a_gpu(tmp_path, num_visible, env, is_warned):
+    host = hosts.gpu_server(num_gpus=2)
+    del host.gpu_bus_ids[num_visible:]
+    outcome = run(tmp_path, host, [nic(pci=bus_id) for bus_id in host.nic_bus_ids], "nicp2p", "4K",
+                  env=env)
+    assert outcome.status == 0
+    assert [line.split(", and its")[0] for line in outcome.lines("[WARN]")] == is_warned * [
+        "[WARN] 1 NIC(s) use the same GPU as another, such as R00:mlx5_0 and R00:mlx5_1 with GPU 0"]
 
 
 def test_the_cpu_executor_uses_every_kind_of_memory_and_leaks_none(tmp_path):

@@ -67,7 +67,12 @@ UNIT_TEST(equally_close_nics_are_spread_over_the_gpus)
     make_host(2, 2);
     places.gpus[0] = places.gpus[1] = place(0, 0, 0, 0x20);
     places.nics[0] = places.nics[1] = place(0, 0, 0, 0x21);
-    assert_string_equal(assign(NULL, 0), "01 10 / 00");
+    assert_string_equal(assign(NULL, 0), "01 10 / 01");
+    places.nics[0] = place(0, 0, 0, 3);
+    places.gpus[0] = place(0, 0, 0, 4);
+    places.nics[1] = place(0, 0, 0, 5);
+    places.gpus[1] = place(0, 0, 0, 6);
+    assert_string_equal(assign(NULL, 0), "01 10 / 01");
 }
 
 UNIT_TEST(bus_numbers_of_other_domains_mean_nothing)
