@@ -3,37 +3,55 @@
 #include "engine/trace.h"
 #include "executors/executor.h"
 #include "platform/verbs/counters.h"
+#include "tb_patch.h"
 #include "tb_topology_wire.h"
 
-static tb_status decode_topologies(struct tb_context *context, const struct tb_bytes *parts,
-                                   struct tb_error *err)
+static tb_status decode_topologies(struct tb_context *context, const struct tb_bytes *first,
+                                   const struct tb_bytes *patches, struct tb_error *err)
 {
     Topology *topology = &context->topology;
+    struct tb_bytes whole = {0};
+    tb_status status = TB_OK;
 
     topology->ranks = tb_array_new(tb_comm_num_ranks(context->comm), sizeof *topology->ranks);
     if (topology->ranks == NULL)
         return tb_error_no_memory(err);
     topology->numRanks = tb_comm_num_ranks(context->comm);
     topology->rank = tb_comm_rank(context->comm);
-    for (int rank = 0; rank < topology->numRanks; rank++) {
-        if (tb_topology_decode(tb_reader_of(&parts[rank]), &topology->ranks[rank], err) != TB_OK) {
+    for (int rank = 0; rank < topology->numRanks && status == TB_OK; rank++) {
+        status = tb_patch_apply(first, tb_reader_of(&patches[rank]), &whole, err);
+        if (status == TB_OK)
+            status = tb_topology_decode(tb_reader_of(&whole), &topology->ranks[rank], err);
+        if (status != TB_OK)
             tb_error_locate(err, "rank %d", rank);
-            return err->status;
-        }
     }
-    return TB_OK;
+    tb_bytes_release(&whole);
+    return status;
 }
 
+/*
+ * Each rank sends only how it differs from rank 0. Whole topologies, from each of a thousand ranks
+ * to all, would be gigabytes.
+ */
 static tb_status share_topologies(struct tb_context *context, struct tb_error *err)
 {
-    struct tb_bytes own = {0}, *parts = NULL;
+    struct tb_bytes own = {0}, first = {0}, patch = {0}, *patches = NULL;
     tb_status status = tb_topology_encode(&context->machine.topology, &own, err);
 
     if (status == TB_OK)
-        status = tb_comm_gather(context->comm, GATHER_TO_ALL, own.data, own.size, &parts, err);
+        status = tb_bytes_append(&first, own.data, own.size, err);
     if (status == TB_OK)
-        status = decode_topologies(context, parts, err);
-    tb_bytes_free_all(parts, tb_comm_num_ranks(context->comm));
+        status = tb_comm_broadcast(context->comm, &first, err);
+    if (status == TB_OK)
+        status = tb_patch_make(&first, &own, &patch, err);
+    if (status == TB_OK)
+        status =
+            tb_comm_gather(context->comm, GATHER_TO_ALL, patch.data, patch.size, &patches, err);
+    if (status == TB_OK)
+        status = decode_topologies(context, &first, patches, err);
+    tb_bytes_free_all(patches, tb_comm_num_ranks(context->comm));
+    tb_bytes_release(&patch);
+    tb_bytes_release(&first);
     tb_bytes_release(&own);
     return status;
 }

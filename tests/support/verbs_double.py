@@ -73,6 +73,8 @@ class Port:
     # Payload rates, shared by all flows through the port. 0 is as fast as the machine copies.
     tx_bytes_per_sec: int = 0
     rx_bytes_per_sec: int = 0
+    # A slow PCIe path: the port's own requests first move their bytes of a dma-buf at this rate.
+    dmabuf_bytes_per_sec: int = 0
 
     # Set by Fabric.node().
     id: int = 0

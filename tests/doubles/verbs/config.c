@@ -98,6 +98,7 @@ static uint32_t add_port(const json_t *json)
                               : -1,
         .down_after_bytes = number(json, "down_after_bytes"),
         .down_for_ms = number(json, "down_for_ms"),
+        .dmabuf_bytes_per_sec = number(json, "dmabuf_bytes_per_sec"),
         .tx_bytes_per_sec = number(json, "tx_bytes_per_sec"),
         .rx_bytes_per_sec = number(json, "rx_bytes_per_sec"),
     };

@@ -30,6 +30,7 @@ struct port_config {
     bool is_cut, is_silent, has_gateway;
     int64_t network, switch_mtu_bytes, rtr_timeout_ms, corrupt_offset;
     int64_t down_after_bytes, down_for_ms, tx_bytes_per_sec, rx_bytes_per_sec;
+    int64_t dmabuf_bytes_per_sec;
 };
 
 struct fabric_port {
@@ -59,6 +60,7 @@ struct fabric_mr {
     uint32_t pd_id, access;
     uint64_t iova, length;
     char *backing;
+    bool is_dmabuf;
 };
 
 void fabric_attach(const char *path, pid_t harness_pid);

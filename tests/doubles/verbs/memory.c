@@ -92,6 +92,7 @@ static struct mr *mr_create(struct ibv_pd *pd, char *backing, size_t length, uin
     mr->shared->iova = iova;
     mr->shared->length = length;
     mr->shared->backing = backing;
+    mr->shared->is_dmabuf = false;
     mr->base = (struct ibv_mr){
         .context = pd->context,
         .pd = pd,
@@ -167,6 +168,7 @@ struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t leng
     }
     struct mr *mr = mr_create(pd, mapping.base + offset, length, iova, (unsigned)access);
     mr->mapping = mapping;
+    mr->shared->is_dmabuf = true;
     /* As in the real call. */
     mr->base.addr = (void *)(uintptr_t)offset;
     return &mr->base;

@@ -66,6 +66,16 @@ int send_post(struct ibv_qp *base, struct ibv_send_wr *wr, struct ibv_send_wr **
     return cause;
 }
 
+static int64_t dmabuf_ns(const struct fabric_port *port, const struct ibv_sge *sge)
+{
+    const struct fabric_mr *mr = fabric_mr_find(sge->lkey >> 8);
+    int64_t bytes_per_sec = port != NULL ? port->config.dmabuf_bytes_per_sec : 0;
+
+    if (bytes_per_sec == 0 || mr == NULL || !mr->is_dmabuf)
+        return 0;
+    return sge->length * TB_NS_PER_SEC / bytes_per_sec;
+}
+
 /* Due times follow from one another, not from the clock, so a late poll costs no bandwidth. */
 static bool is_due(struct qp *qp, struct request *request, int64_t now_ns)
 {
@@ -76,7 +86,7 @@ static bool is_due(struct qp *qp, struct request *request, int64_t now_ns)
 
         request->due_ns =
             fabric_pace(is_read ? peer : own, is_read ? own : peer, request->sge.length,
-                        MAX(request->posted_ns, qp->last_due_ns));
+                        MAX(request->posted_ns, qp->last_due_ns) + dmabuf_ns(own, &request->sge));
         qp->last_due_ns = request->due_ns;
     }
     return now_ns >= request->due_ns;

@@ -135,14 +135,13 @@ static json_t *findings_to_json(const struct tb_cluster *cluster,
     return list;
 }
 
-/** Slurm knows a node by its short name. 0 for a name that a shell or Slurm would misread. */
-static size_t node_name_length(const char *host)
+/** Whether neither a shell nor Slurm would read more into it. */
+static bool is_plain_name(const char *host)
 {
-    size_t length = host[strspn(host, "0123456789.")] == '\0' ? strlen(host) : strcspn(host, ".");
-    size_t num_plain =
-        strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    size_t length =
+        strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
 
-    return num_plain >= length ? length : 0;
+    return length > 0 && host[length] == '\0';
 }
 
 static tb_status write_exclude_file(struct tb_verdict *verdict, struct tb_session *session,
@@ -162,12 +161,11 @@ static tb_status write_exclude_file(struct tb_verdict *verdict, struct tb_sessio
         if (json_object_get(seen, host) != NULL)
             continue;
         json_object_set_new_nocheck(seen, host, json_true());
-        if (node_name_length(host) == 0)
+        if (!is_plain_name(host))
             tb_session_warn(
                 session, "QUALIFY_EXCLUDE_FILE leaves out '%s', which is not a node's name", host);
         else
-            fprintf(stream, "%s%.*s", num_listed++ > 0 ? "," : "", (int)node_name_length(host),
-                    host);
+            fprintf(stream, "%s%s", num_listed++ > 0 ? "," : "", host);
     }
     fputs(num_listed > 0 ? "\n" : "", stream);
     json_decref(seen);

@@ -1,0 +1,114 @@
+#!/usr/bin/env python3
+"""Measures qualify on 32 and 256 simulated servers, and projects to 1024 with 8 NICs of 400G.
+
+Each rank is a real process over the doubles, in socket mode, so this needs a build with the tests
+and their packages. The ranks share a few processors, so processor time stands in for the time that
+each would take on a host of its own. All run in a network namespace, whose loopback interface
+counts the control traffic.
+"""
+
+import importlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+import interleave
+
+FEW, MANY, TARGET = 32, 256, 1024
+MAX_SECONDS, MAX_MIB = 60, 1024
+
+# The plan, and as many retests as there can be.
+ROUNDS, ITERATIONS, DEFAULT_BYTES = 8 + 16, 3 + 10, 32 << 20
+WIRE_SECONDS = ROUNDS * ITERATIONS * DEFAULT_BYTES / 49.0e9
+CONTROL_BITS_PER_SEC = 1e9
+# Where the buffers are not on GPUs: a source and a destination for each NIC.
+HOST_BUFFER_MIB = 2 * 8 * DEFAULT_BYTES >> 20
+
+
+@dataclass
+class Cost:
+    first_seconds: float
+    other_seconds: float
+    first_mib: float
+    other_mib: float
+    control_mb: float
+
+    def __str__(self) -> str:
+        return (f"rank 0 {self.first_seconds:.2f} s and {self.first_mib:.0f} MiB; busiest other "
+                f"rank {self.other_seconds:.2f} s and {self.other_mib:.0f} MiB; "
+                f"control traffic {self.control_mb:.1f} MB")
+
+
+def loopback_bytes() -> int:
+    lines = Path("/proc/net/dev").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.split()[0] == "lo:")
+
+
+def measure(num_ranks: int) -> Cost:
+    crowd, product = (importlib.import_module(f"support.{name}") for name in ("crowd", "product"))
+    with tempfile.TemporaryDirectory() as directory:
+        nodes = crowd.fabric_of(Path(directory), num_ranks).nodes
+        common = product.socket_settings(num_ranks) | crowd.SETTINGS | {"TB_DOUBLE_LOG": os.devnull}
+        bytes_before, start = loopback_bytes(), time.monotonic()
+        ranks = product.finish_ranks(
+            [product.Process(("qualify", crowd.SIZE), node.settings | common | {"TB_RANK": rank},
+                             with_json=rank == 0, launcher=("/usr/bin/time", "-f", "%U %S %M"))
+             for rank, node in enumerate(nodes)], timeout=900)
+    if "qualify" not in ranks[0].json or ranks[0].json["incomplete"]:
+        sys.exit(f"qualify did not finish:\n{ranks[0].out}{ranks[0].err}")
+    usage = [[float(word) for word in rank.err.split()[-3:]] for rank in ranks]
+    seconds = [user + system for user, system, _ in usage]
+    mib = [kib / 1024 for _, _, kib in usage]
+    cost = Cost(seconds[0], max(seconds[1:]), mib[0], max(mib[1:]),
+                (loopback_bytes() - bytes_before) / 1e6)
+    print(f"{num_ranks} ranks (simulated), {ranks[0].json['qualify']['numRounds']} rounds in "
+          f"{time.monotonic() - start:.0f} s: {cost}", flush=True)
+    return cost
+
+
+def project(few: Cost, many: Cost, power: int) -> Cost:
+    """As if all growth went with the number of ranks to this power."""
+    stretch = (TARGET**power - MANY**power) / (MANY**power - FEW**power)
+    return Cost(*(high + stretch * max(high - low, 0)
+                  for low, high in zip(astuple(few), astuple(many))))
+
+
+def total_seconds(cost: Cost) -> float:
+    """As if nothing overlapped, and all control traffic crossed one link."""
+    return (cost.first_seconds + cost.other_seconds + WIRE_SECONDS
+            + cost.control_mb * 8e6 / CONTROL_BITS_PER_SEC)
+
+
+def enter_own_network() -> None:
+    if "IN_NAMESPACE" not in os.environ:
+        os.execvpe("unshare", ["unshare", "--map-root-user", "--net", sys.executable, *sys.argv],
+                   interleave.environment({"IN_NAMESPACE": 1}))
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+def main() -> int:
+    options = interleave.argument_parser(__doc__, rounds=3).parse_args()
+    enter_own_network()
+    os.environ["TB_TEST_BUILD_DIR"] = str(options.build)
+    sys.path.append(str(interleave.SOURCE_DIR / "tests"))
+
+    runs = [(measure(FEW), measure(MANY)) for _ in range(options.rounds)]
+    few, many = (Cost(*map(statistics.median, zip(*map(astuple, costs)))) for costs in zip(*runs))
+    print(f"Median at {FEW} ranks: {few}\nMedian at {MANY} ranks: {many}")
+    for power, name in ((1, "linear"), (2, "quadratic")):
+        cost = project(few, many, power)
+        print(f"Projection to {TARGET} nodes, if growth is {name}: {total_seconds(cost):.1f} s in "
+              f"all; {cost}")
+    met = total_seconds(cost) < MAX_SECONDS and cost.first_mib + HOST_BUFFER_MIB < MAX_MIB
+    print(f"Target of {MAX_SECONDS} s and {MAX_MIB} MiB, by the quadratic projection and with "
+          f"{HOST_BUFFER_MIB} MiB of buffers in host memory: {'met' if met else 'MISSED'}")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

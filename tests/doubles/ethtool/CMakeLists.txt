@@ -1,0 +1,1 @@
+add_library(tb_ethtool_shim MODULE ethtool_shim.c)
