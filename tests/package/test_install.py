@@ -66,6 +66,13 @@ def test_the_library_path_overrides_where_a_module_looks(prefix, runtime):
     assert outcome.status == 0, outcome.out
 
 
+def test_healthcheck_finds_its_limits(prefix):
+    outcome = product.run("healthcheck", env=gpu_double.hip(1, fast=True, arch="gfx803"),
+                          program=prefix / "bin/TransferBench")
+    [path] = re.findall(r"/\S+/healthcheck.limits", outcome.out)
+    assert Path(path).resolve() == prefix / "share/transferbench/healthcheck.limits"
+
+
 def test_nothing_leads_back_to_the_source_the_build_or_the_first_prefix(prefix):
     places = [str(place) for place in (product.SOURCE_DIR, product.BUILD_DIR, prefix.parent)]
     for path in map(prefix.joinpath, files_below(prefix)):
