@@ -11,6 +11,7 @@ struct task_record {
     uint64_t per_iteration_ms_bytes; /* these follow the record */
     uint64_t per_iteration_cus_bytes;
     NicLink link;
+    WindowResult window;
 };
 
 tb_status tb_notes_add(ErrResult **notes, int *num_notes, const ErrResult *note,
@@ -39,6 +40,7 @@ static tb_status write_task(const struct tb_test *test, int executor, const stru
     record.per_iteration_ms_bytes = tally->per_iteration_ms.size;
     record.per_iteration_cus_bytes = tally->per_iteration_cus.size;
     record.link = task->link;
+    record.window = task->window;
     TB_TRY(tb_bytes_append(report, &record, sizeof record, err));
     TB_TRY(
         tb_bytes_append(report, tally->per_iteration_ms.data, tally->per_iteration_ms.size, err));
@@ -131,6 +133,7 @@ static tb_status read_task(const struct tb_test *test, struct tb_reader *reader,
         return status;
     }
     result->avgDurationMsec = record.mean_ms;
+    result->window = record.window;
     result->perIterMsec = (double *)times.data;
     result->perIterCUs = (CuSet *)cus.data;
     executor_ms[record.index] = record.executor_mean_ms;

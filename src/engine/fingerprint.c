@@ -36,7 +36,7 @@ static uint64_t hash_transfers(const TransferList *transfers)
         const ExeDevice *exe = &transfer->exeDevice;
         const int fields[] = {exe->exeType,          exe->exeIndex,         exe->exeRank,
                               exe->exeSlot,          transfer->exeSubIndex, transfer->exeSubSlot,
-                              transfer->numSubExecs, transfer->preferRead};
+                              transfer->numSubExecs, transfer->preferRead,  transfer->isPing};
 
         hash = hash_ints(tb_hash_add(hash, transfer->numBytes), fields, TB_COUNT(fields));
         hash = hash_marking(hash, &transfer->marking);
@@ -55,12 +55,20 @@ static const struct {
     const char *name;
     size_t offset;
 } shared_fields[] = {
-    SHARED(general.numIterations),     SHARED(general.numSubIterations),
-    SHARED(general.numWarmups),        SHARED(general.recordPerIteration),
-    SHARED(general.useInteractive),    SHARED(general.continueOnFailure),
-    SHARED(general.resultsOnAllRanks), SHARED(data.alwaysValidate),
-    SHARED(data.blockBytes),           SHARED(data.byteOffset),
-    SHARED(nic.trafficClass),          SHARED(nic.serviceLevel),
+    SHARED(general.numIterations),
+    SHARED(general.numSubIterations),
+    SHARED(general.numWarmups),
+    SHARED(general.recordPerIteration),
+    SHARED(general.useInteractive),
+    SHARED(general.continueOnFailure),
+    SHARED(general.resultsOnAllRanks),
+    SHARED(data.alwaysValidate),
+    SHARED(data.blockBytes),
+    SHARED(data.byteOffset),
+    SHARED(nic.trafficClass),
+    SHARED(nic.serviceLevel),
+    SHARED(nic.flowLabel),
+    SHARED(general.windowMsec),
 };
 
 struct fingerprint {

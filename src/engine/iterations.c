@@ -152,6 +152,8 @@ static tb_status run_iterations(struct tb_test *test, struct tb_error *err)
 tb_status tb_test_iterate(struct tb_test *test, struct tb_error *err)
 {
     TB_TRY(connect_all(test, err));
+    if (test->config->general.windowMsec > 0)
+        return tb_test_goes_on(test) ? tb_test_measure_window(test, err) : TB_OK;
     if (tb_test_goes_on(test))
         TB_TRY(tb_test_pause_before_running(test, err));
     TB_TRY(run_iterations(test, err));

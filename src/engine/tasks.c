@@ -13,17 +13,20 @@ static tb_status check_count(const char *label, const char *side, int count, int
                         min, max, side, count);
 }
 
-static tb_status route_transfer(const Topology *topology, const Transfer *transfer,
+static tb_status route_transfer(const struct tb_test *test, const Transfer *transfer,
                                 struct tb_route *route, struct tb_error *err)
 {
     const struct tb_executor_ops *ops;
     const char *label;
 
-    TB_TRY(tb_plan_route(topology, transfer, route, err));
+    TB_TRY(tb_plan_route(&test->context->topology, transfer, route, err));
     ops = tb_executor_ops_of(route->exe.exeType);
     label = tb_exe_label(route->exe.exeType);
     if (ops == NULL)
         return tb_error_set(err, TB_ERR_UNSUPPORTED, "this release has no %s executor", label);
+    if (test->config->general.windowMsec > 0 && ops->sustain == NULL)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "a %s executor cannot run with cfg.general.windowMsec", label);
     TB_TRY(check_count(label, "source", transfer->numSrcs, ops->min_srcs, ops->max_srcs, err));
     return check_count(label, "destination", transfer->numDsts, ops->min_dsts, ops->max_dsts, err);
 }
@@ -49,7 +52,7 @@ static tb_status plan_transfer(struct tb_test *test, int index, struct tb_error 
     const struct tb_route *route = &standing->route;
     struct tb_error cause;
 
-    if (route_transfer(topology, &test->transfers->items[index], &standing->route, &cause) != TB_OK)
+    if (route_transfer(test, &test->transfers->items[index], &standing->route, &cause) != TB_OK)
         return topology->rank == 0 ? tb_test_fail(test, index, TB_EVERY_RANK, &cause, err) : TB_OK;
     standing->is_routed = true;
     if (route->exe.exeRank == topology->rank)

@@ -57,6 +57,7 @@ struct tb_test {
     int num_executors;
     int num_active_executors;
 
+    struct tb_window window;
     int num_timed_iterations;
     double total_ms;
 };
@@ -166,6 +167,11 @@ tb_status tb_test_swap_offers(struct tb_test *test, struct tb_error *err);
 
 /** Connects, warms up, times and validates. */
 tb_status tb_test_iterate(struct tb_test *test, struct tb_error *err);
+
+/* window.c */
+
+/** In place of the iterations, with `general.windowMsec`. */
+tb_status tb_test_measure_window(struct tb_test *test, struct tb_error *err);
 
 /* interactive.c */
 

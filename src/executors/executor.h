@@ -12,6 +12,22 @@
 #include "platform/ranks/comm.h"
 #include "tb_plan.h"
 
+#include <stdatomic.h>
+
+enum tb_window_phase {
+    TB_WINDOW_NOT_BEGUN,
+    TB_WINDOW_LEAD_IN,
+    TB_WINDOW_OPEN,
+    TB_WINDOW_CLOSED, /* the load goes on, for the ranks whose window is still open */
+    TB_WINDOW_OVER
+};
+
+/** The engine sets the phase, and each executor takes 1 off `num_behind` once it has followed. */
+struct tb_window {
+    _Atomic enum tb_window_phase phase;
+    atomic_int num_behind;
+};
+
 /** One executor's part in one Transfer. A NIC Transfer is two tasks, one for each end. */
 struct tb_task {
     int index; /* of the Transfer in its test */
@@ -28,8 +44,9 @@ struct tb_task {
     struct tb_bytes peer_offer; /* the other end's, for connect */
     NicLink link;               /* the active end says what was really used */
 
-    double elapsed_ms; /* of the last run, all sub-iterations together */
-    CuSet *cus;        /* where not NULL, an empty set for run to fill */
+    double elapsed_ms;   /* of the last run, all sub-iterations together */
+    WindowResult window; /* for sustain to fill */
+    CuSet *cus;          /* where not NULL, an empty set for run to fill */
     struct tb_error error;
 };
 
@@ -43,6 +60,7 @@ struct tb_executor {
     struct tb_comm *comm; /* only for tb_comm_keep_alive(), which every long wait must call */
     struct tb_task *tasks;
     int num_tasks;
+    struct tb_window *window; /* for sustain */
 
     void *state;       /* the hooks' own, for this test */
     void **retained;   /* the hooks' own for this device, kept between tests; NULL at first */
@@ -72,6 +90,12 @@ struct tb_executor_ops {
 
     /** One iteration of the active tasks. Neither allocates nor logs, and has a deadline. */
     tb_status (*run)(struct tb_executor *executor, struct tb_error *err);
+
+    /**
+     * In place of run, with `general.windowMsec`, on a worker. Follows every phase of `window`,
+     * even with no live task, and leaves tb_comm_keep_alive() to the engine until the last.
+     */
+    void (*sustain)(struct tb_executor *executor);
 
     /** Untimed, before validation: makes sure that the active tasks' data has landed. */
     tb_status (*settle)(struct tb_executor *executor, struct tb_error *err);

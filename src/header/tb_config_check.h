@@ -53,6 +53,7 @@ static inline tb_status tb_check_config(const ConfigOptions *config, struct tb_e
     const struct tb_bounded_field fields[] = {
         TB_BOUNDED(config, general.numSubIterations, 0, INT_MAX, 1),
         TB_BOUNDED(config, general.numWarmups, 0, INT_MAX, 1),
+        TB_BOUNDED(config, general.windowMsec, 0, INT_MAX, 1),
         TB_BOUNDED(config, data.blockBytes, 4, INT_MAX, 4),
         TB_BOUNDED(config, data.byteOffset, 0, INT_MAX, 4),
         TB_BOUNDED(config, data.numFillPatternBytes, 0, TB_MAX_PATTERN_BYTES, 1),

@@ -3,6 +3,7 @@
 #define TB_NIC_LINK_H
 
 #include "tb_nic_port.h"
+#include "tb_options.h"
 #include "tb_results.h"
 
 #define TB_NIC_ENDPOINT_VERSION 1
@@ -44,10 +45,11 @@ struct tb_nic_path {
     int mtu_bytes;
     int service_level;
     uint32_t peer_lid;
-    bool has_global_route; /* the next three count only with one */
+    bool has_global_route; /* the next four count only with one */
     int own_gid_index;
     uint8_t peer_gid[16];
     int traffic_class;
+    uint32_t flow_label;
     uint32_t own_psn;
     uint32_t peer_psn;
     int reads_issued;
@@ -130,6 +132,22 @@ static inline tb_status tb_nic_endpoints_match(const struct tb_nic_endpoint *a,
                             "NIC_SERVICE_LEVEL is %d at one end, %d at the other", a->service_level,
                             b->service_level);
     return TB_OK;
+}
+
+/** The label @p step places after @p first, passing over 0, which leaves it to the driver. */
+static inline uint32_t tb_flow_label_step(int first, int step)
+{
+    return first == 0 ? 0 : (uint32_t)((first - 1 + step) % TB_MAX_FLOW_LABEL + 1);
+}
+
+/** What Linux puts in place of label 0 on RoCE v2, when it chooses the UDP source port. */
+static inline uint32_t tb_flow_label_derived(uint32_t qp_number, uint32_t peer_qp_number)
+{
+    uint64_t mix = (uint64_t)qp_number * peer_qp_number;
+
+    mix ^= mix >> 20;
+    mix ^= mix >> 40;
+    return (uint32_t)mix & TB_MAX_FLOW_LABEL;
 }
 
 /** Both ends get the same MTU and message limit. @pre tb_nic_endpoints_match() */

@@ -14,6 +14,7 @@
 #define TB_MAX_BLOCK_SIZE    1024
 #define TB_MAX_TRAFFIC_CLASS 255
 #define TB_MAX_SERVICE_LEVEL 15
+#define TB_MAX_FLOW_LABEL    0xfffff
 #define TB_MAX_QP_TIMEOUT    31
 
 typedef struct GeneralOptions {
@@ -26,6 +27,9 @@ typedef struct GeneralOptions {
     int useMultiStream;
     int continueOnFailure; /* one failed Transfer leaves the others to finish */
     int resultsOnAllRanks; /* 0: only rank 0 gets the figures, which suits large clusters */
+    /* Above 0, NIC Transfers run without a break instead of in iterations, and are measured over
+     * one window of this length in which all are active. See WindowResult. Nothing is validated. */
+    int windowMsec;
 } GeneralOptions;
 
 typedef struct DataOptions {
@@ -88,6 +92,7 @@ typedef struct NicOptions {
     int useRelaxedOrder;
     int serviceLevel;
     int trafficClass; /* the whole byte: DSCP << 2 | ECN */
+    int flowLabel; /* of the first queue pair, and counted up from there; 0: the driver's choice */
     int useNuma;
     int gpuRegister; /* a GpuRegisterMode */
     int pkeyIndex;

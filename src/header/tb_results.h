@@ -48,7 +48,9 @@ typedef struct NicLink {
     NicEnd dst;
     LinkLayer linkLayer;
     int mtuBytes;
-    int trafficClass; /* -1 where the link carries none */
+    int trafficClass;    /* -1 where the link carries none */
+    bool hasFixedLabels; /* otherwise they are what Linux derives from the queue pairs' numbers */
+    uint32_t flowLabels[TB_MAX_LISTED_QPS]; /* of its first queue pairs; 0 where there is none */
     int pkeyIndex;
     int numQueuePairs; /* those that had data to move */
     int readDepth;
@@ -59,6 +61,16 @@ typedef struct NicLink {
 typedef struct CuSet {
     uint64_t bits[TB_MAX_XCCS][TB_MAX_XCC_CUS / 64];
 } CuSet;
+
+/** The only figures of a test with `general.windowMsec`. */
+typedef struct WindowResult {
+    double durationMsec;
+    size_t numBytes; /* acknowledged in the window */
+    double gbPerSec;
+    int numPings;      /* round trips of a ping that ended in the window */
+    double medianUsec; /* with none, how long the first had waited when the window closed */
+    double worstUsec;
+} WindowResult;
 
 /** The figures are 0 unless `status` is TB_OK. */
 typedef struct TransferResult {
@@ -72,6 +84,7 @@ typedef struct TransferResult {
     ExeDevice exeDevice;    /* with EXE_NIC_NEAREST resolved to a NIC */
     ExeDevice exeDstDevice; /* the NIC at the destination; otherwise the same as exeDevice */
     NicLink link;
+    WindowResult window;
     bool smallPacketsPass; /* it stalled; then 4 bytes went through, and a full packet did not */
 } TransferResult;
 

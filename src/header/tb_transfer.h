@@ -76,6 +76,7 @@ typedef struct Transfer {
     int exeSubSlot;
     int numSubExecs;
     bool preferRead; /* within one rank a NIC writes, unless this makes it the reading end */
+    bool isPing;     /* with `general.windowMsec`: sent now and then to be timed, not as a load */
     NicMarking marking;
 } Transfer;
 

@@ -83,6 +83,7 @@ EFFECTS = {
     "NIC_CHUNK_BYTES": (NIC, 4096, "largest=4096 "),
     "NIC_CQ_POLL_BATCH": (NIC, 7, "poll_batch=7 "),
     "NIC_DSCP": (NIC, 26, "traffic_class=104 "),
+    "NIC_FLOW_LABEL": (NIC, 77, "flow_label=77 "),
     "NIC_GPU_REGISTER": (NIC, "peermem", "ibv_reg_mr .*length=65536 "),
     "NIC_PKEY_INDEX": (NIC, 1, "pkey_index=1 "),
     "NIC_QP_TIMEOUT": (NIC, 9, "timeout=9 "),

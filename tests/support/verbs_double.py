@@ -70,6 +70,14 @@ class Port:
     down_for_ms: int = 0
     # Flips a bit of the byte at this offset of each region that the port receives into.
     corrupt_offset: Optional[int] = None
+    # The switch gives this class or level to whatever the port sends, or to whatever it receives.
+    tx_class: Optional[int] = None
+    tx_level: Optional[int] = None
+    rx_class: Optional[int] = None
+    rx_level: Optional[int] = None
+    # Loses packets, both ways, that were sent with this class or level.
+    dropped_class: Optional[int] = None
+    dropped_level: Optional[int] = None
     # Payload rates, shared by all flows through the port. 0 is as fast as the machine copies.
     tx_bytes_per_sec: int = 0
     rx_bytes_per_sec: int = 0

@@ -76,6 +76,8 @@ static const struct tb_option test_options[] = {
     {"NIC_DSCP", CLIENT(TB_OPT_INT, dscp, "nic.dscp"), .max = TB_MAX_TRAFFIC_CLASS >> 2,
      .flags = PER_RANK | UNLISTED, .fallback_help = "none",
      .help = "Another way to set NIC_TRAFFIC_CLASS: DSCP 26 is class 104"},
+    {"NIC_FLOW_LABEL", CONFIG(TB_OPT_INT, nic.flowLabel), .max = TB_MAX_FLOW_LABEL, .flags = UNLISTED,
+     .help = "Flow label of the first queue pair, counted up for the others; 0: the driver's choice"},
     {"NIC_GPU_REGISTER", CONFIG(TB_OPT_CHOICE, nic.gpuRegister), WORDS("auto", "dmabuf", "peermem"),
      .flags = PER_RANK, .help = "How GPU memory is registered with a NIC: auto, dmabuf or peermem"},
     {"NIC_PKEY_INDEX", CONFIG(TB_OPT_INT, nic.pkeyIndex), .max = UINT16_MAX, .flags = PER_RANK,

@@ -121,17 +121,29 @@ static json_t *link_end(const Topology *topology, const NicEnd *end, int num_que
     // clang-format on
 }
 
+static json_t *flow_labels(const NicLink *link)
+{
+    json_t *labels = link->flowLabels[0] == 0 ? json_null() : json_array();
+
+    for (int i = 0; json_is_array(labels) && i < TB_MIN(link->numQueuePairs, TB_MAX_LISTED_QPS);
+         i++)
+        json_array_append_new(labels, json_integer(link->flowLabels[i]));
+    return labels;
+}
+
 json_t *tb_json_link(const Topology *topology, const NicLink *link)
 {
     if (!link->known)
         return json_null();
     // clang-format off
-    return json_pack("{ss so si so so si si si si sI so so}",
+    return json_pack("{ss so si so so so sb si si si si sI so so}",
                      "operation", link->isRead ? "read" : "write",
                      "linkLayer", tb_json_link_layer(link->linkLayer),
                      "mtuBytes", link->mtuBytes,
                      "trafficClass", tb_json_index(link->trafficClass),
                      "dscp", tb_json_index(link->trafficClass < 0 ? -1 : link->trafficClass >> 2),
+                     "flowLabels", flow_labels(link),
+                     "flowLabelsFixed", link->hasFixedLabels,
                      "pkeyIndex", link->pkeyIndex,
                      "numQueuePairs", link->numQueuePairs,
                      "readDepth", link->readDepth,

@@ -8,27 +8,16 @@
 
 static void describe_own_end(struct nic_flow *flow)
 {
-    const struct nic_state *state = nic_state_of(flow->executor);
     const NicOptions *options = &flow->executor->config->nic;
     struct tb_nic_endpoint *own = &flow->own;
 
-    own->version = TB_NIC_ENDPOINT_VERSION;
     own->num_queue_pairs = (uint32_t)flow->num_lanes;
     /* Numbers are reused, so a new start keeps out packets that an earlier test left in a queue. */
     own->first_psn = (uint32_t)tb_hash_add(0, (uint64_t)tb_clock_now_ns()) & TB_NIC_PSN_MASK;
-    own->max_message_bytes = state->port.max_message_bytes;
-    own->lid = (uint32_t)state->port.lid;
-    own->mtu_bytes = (uint32_t)state->port.mtu_bytes;
-    own->link_layer = (uint8_t)state->port.link_layer;
-    own->port = (uint8_t)options->ibPort;
-    own->needs_global_route = state->port.needs_global_route;
-    own->max_reads_issued = (uint8_t)TB_MIN(flow->nic->info.max_reads_issued, UINT8_MAX);
-    own->max_reads_served = (uint8_t)TB_MIN(flow->nic->info.max_reads_served, UINT8_MAX);
     own->traffic_class =
         (uint8_t)tb_transfer_traffic_class(flow->task->transfer, options->trafficClass);
     own->service_level =
         (uint8_t)tb_transfer_service_level(flow->task->transfer, options->serviceLevel);
-    tb_nic_endpoint_set_gid(own, &state->gid);
 }
 
 static tb_status create_cq(struct nic_flow *flow, struct tb_error *err)
@@ -87,7 +76,8 @@ static tb_status plan_lanes(struct nic_flow *flow, struct tb_error *err)
         flow->depth = 1;
     flow->lanes = calloc((size_t)num_lanes, sizeof *flow->lanes);
     flow->bursts = calloc((size_t)num_lanes * (size_t)flow->depth, sizeof *flow->bursts);
-    if (flow->lanes == NULL || flow->bursts == NULL)
+    flow->ping_usec = tb_array_new(transfer->isPing ? NIC_MAX_PINGS : 0, sizeof *flow->ping_usec);
+    if (flow->lanes == NULL || flow->bursts == NULL || flow->ping_usec == NULL)
         return tb_error_no_memory(err);
     flow->num_lanes = num_lanes;
     for (int i = 0; i < num_lanes; i++)
@@ -97,6 +87,7 @@ static tb_status plan_lanes(struct nic_flow *flow, struct tb_error *err)
 
 tb_status nic_flow_open(struct nic_flow *flow, struct tb_error *err)
 {
+    flow->own = nic_state_of(flow->executor)->endpoint;
     TB_TRY(nic_flow_register(flow, err));
     TB_TRY(plan_lanes(flow, err));
     describe_own_end(flow);
@@ -127,6 +118,20 @@ static NicEnd end_used(ExeDevice device, const struct tb_nic_endpoint *endpoint,
     return end;
 }
 
+static void record_flow_labels(const struct nic_flow *flow, NicLink *link)
+{
+    int first = flow->executor->config->nic.flowLabel;
+
+    link->hasFixedLabels = first != 0;
+    for (int i = 0; i < TB_MIN(flow->num_lanes, TB_MAX_LISTED_QPS); i++) {
+        if (link->hasFixedLabels)
+            link->flowLabels[i] = tb_flow_label_step(first, i);
+        else if (flow->own.gid_type == GID_TYPE_ROCE_V2)
+            link->flowLabels[i] =
+                tb_flow_label_derived(link->src.qpNumbers[i], link->dst.qpNumbers[i]);
+    }
+}
+
 static void record_link(struct nic_flow *flow, const struct tb_nic_path *path)
 {
     struct tb_task *task = flow->task;
@@ -148,12 +153,13 @@ static void record_link(struct nic_flow *flow, const struct tb_nic_path *path)
         .requestsInFlight = flow->depth,
         .chunkBytes = flow->pace.chunk_bytes,
     };
+    if (path->has_global_route)
+        record_flow_labels(flow, &task->link);
 }
 
-/* On RoCE this step looks up the route and the peer's MAC address. */
 static tb_status rtr_error(const struct nic_flow *flow, int cause, struct tb_error *err)
 {
-    if (cause == ETIMEDOUT || cause == ENETUNREACH || cause == EHOSTUNREACH)
+    if (tb_verbs_found_no_route(cause))
         return tb_error_set(err, TB_ERR_UNREACHABLE, "%s finds no route to its peer at RTR: %s",
                             flow->nic->info.name, strerror(cause));
     nic_call_error(flow->executor, cause, "move a queue pair to RTR", err);
@@ -162,24 +168,39 @@ static tb_status rtr_error(const struct nic_flow *flow, int cause, struct tb_err
     return err->status;
 }
 
+/* A window needs many completions, and a queue that has settled before it opens. */
+static NicOptions pacing_options(const ConfigOptions *config)
+{
+    const double longest_sec = 2;
+    NicOptions options = config->nic;
+
+    if (config->general.windowMsec > 0)
+        options.timeoutSec =
+            TB_MIN(TB_MIN(options.timeoutSec, longest_sec), config->general.windowMsec / 1e3);
+    return options;
+}
+
 tb_status nic_flow_connect(struct nic_flow *flow, struct tb_error *err)
 {
     const NicOptions *options = &flow->executor->config->nic;
     const struct tb_bytes *offer = &flow->task->peer_offer;
+    NicOptions pacing = pacing_options(flow->executor->config);
     struct tb_nic_path path;
 
     TB_TRY(tb_nic_offer_read(offer, flow->num_lanes, &flow->peer, err));
     path = tb_nic_path_between(&flow->own, &flow->peer);
     if (path.max_message_bytes == 0)
         return tb_error_set(err, TB_ERR_DEVICE, "a port gives its largest message as 0 bytes");
-    flow->pace = tb_nic_pace_new(options, flow->num_lanes, flow->depth, path.mtu_bytes,
+    flow->pace = tb_nic_pace_new(&pacing, flow->num_lanes, flow->depth, path.mtu_bytes,
                                  path.max_message_bytes);
     record_link(flow, &path);
     TB_TRY(tb_nic_endpoints_match(&flow->own, &flow->peer, err));
     for (int i = 0; i < flow->num_lanes; i++) {
         struct tb_verbs_qp *qp = flow->lanes[i].qp;
-        int cause = flow->nic->ops->move_to_rtr(qp, &path, tb_nic_offer_qp_number(offer, i));
+        int cause;
 
+        path.flow_label = tb_flow_label_step(options->flowLabel, i);
+        cause = flow->nic->ops->move_to_rtr(qp, &path, tb_nic_offer_qp_number(offer, i));
         if (cause != 0)
             return rtr_error(flow, cause, err);
         cause = flow->nic->ops->move_to_rts(qp, &path, options->qpTimeout);
@@ -198,5 +219,6 @@ void nic_flow_release(struct nic_flow *flow)
         flow->nic->ops->destroy_cq(flow->cq);
     free(flow->lanes);
     free(flow->bursts);
+    free(flow->ping_usec);
     *flow = (struct nic_flow){0};
 }

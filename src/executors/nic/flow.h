@@ -7,7 +7,8 @@
 
 #include <sched.h>
 
-#define NIC_NAP_NS INT64_C(200000)
+#define NIC_NAP_NS    INT64_C(200000)
+#define NIC_MAX_PINGS 200 /* in one window */
 
 /** What the executor keeps for a NIC between tests. */
 struct nic_retained {
@@ -24,7 +25,8 @@ enum nic_warning {
     NIC_WARNING_CLASS_FORCED = 4,
     NIC_WARNING_LEVEL = 8,
     NIC_WARNING_BOND = 16,
-    NIC_WARNING_BINDING = 32
+    NIC_WARNING_BINDING = 32,
+    NIC_WARNING_LABEL_UNUSED = 64
 };
 
 /** A burst that has not completed yet. */
@@ -81,16 +83,20 @@ struct nic_flow {
     int64_t last_pass_ns; /* how long the previous one took */
     int64_t started_ns;
     int64_t finished_ns;
+
+    bool is_sustained; /* so a silence may only mean that another class has priority */
+    size_t completed_bytes;
+    int64_t window_opened_ns;
+    double *ping_usec; /* room for NIC_MAX_PINGS, if it is a ping */
 };
 
 /** The executor's `state`. */
 struct nic_state {
     struct nic_retained *retained;
     const NicInfo *info;
-    struct tb_verbs_port port;
-    GidEntry gid;
-    struct nic_flow *flows; /* one for each task */
-    const char *event;      /* the first during this test that concerned the port or the device */
+    struct tb_nic_endpoint endpoint; /* what all its flows' have in common */
+    struct nic_flow *flows;          /* one for each task */
+    const char *event; /* the first during this test that concerned the port or the device */
     bool is_bound;
     cpu_set_t home_cpus;
     int64_t num_runs;
@@ -116,6 +122,11 @@ static inline bool nic_flow_is_source(const struct nic_flow *flow)
     return flow->task->is_passive == flow->task->route.is_read;
 }
 
+static inline bool nic_flow_posts_work(const struct nic_flow *flow)
+{
+    return !flow->task->is_passive && tb_task_is_live(flow->task);
+}
+
 /** A completion does not prove that a GPU sees the data; reading it back through its NIC does. */
 static inline bool nic_flow_needs_flush(const struct nic_flow *flow)
 {
@@ -134,6 +145,12 @@ void nic_flow_release(struct nic_flow *flow);
 void nic_flow_start(struct nic_flow *flow, int64_t num_passes);
 void nic_flow_start_flush(struct nic_flow *flow);
 
+/** Begins the next pass before the last has completed, so that the link never runs dry. */
+void nic_flow_keep_busy(struct nic_flow *flow);
+
+/** Follows the executor's window until it is over, and leaves the flows to finish. */
+void nic_sustain_flows(struct tb_executor *executor);
+
 enum nic_step {
     NIC_STEP_FINISHED,
     NIC_STEP_IDLE, /* waiting, on a link so slow that a sleep of NIC_NAP_NS would not show */
@@ -143,6 +160,9 @@ enum nic_step {
 
 /** Takes completions and posts more, without waiting. A failure goes into the task. */
 enum nic_step nic_flow_step(struct nic_flow *flow);
+
+/** Another poller, or a software NIC, may need this processor. */
+void nic_pause_after(enum nic_step busiest);
 
 /** Fails the flows that the NIC reports broken, and notes what happened to its port. */
 void nic_take_events(struct tb_executor *executor);

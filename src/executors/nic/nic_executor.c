@@ -22,6 +22,7 @@ static tb_status check_options(const ConfigOptions *config, const Transfer *tran
          TB_MAX_SERVICE_LEVEL, 1},
         TB_BOUNDED(config, nic.chunkBytes, 4, LLONG_MAX, 4),
         TB_BOUNDED(config, nic.cqPollBatch, 1, INT_MAX, 1),
+        TB_BOUNDED(config, nic.flowLabel, 0, TB_MAX_FLOW_LABEL, 1),
         TB_BOUNDED(config, nic.ipAddressFamily, 4, 6, 2),
         TB_BOUNDED(config, nic.maxRecvWorkReq, 0, INT_MAX, 1),
         TB_BOUNDED(config, nic.maxSendWorkReq, 1, INT_MAX, 1),
@@ -71,6 +72,10 @@ static void warn_of_marking(const struct nic_flow *flow)
                          "NIC_TRAFFIC_CLASS=%d has no effect on %s, which is InfiniBand; there "
                          "NIC_SERVICE_LEVEL chooses the lane",
                          traffic_class, name.text);
+    if (flow->own.gid_type != GID_TYPE_ROCE_V2 && executor->config->nic.flowLabel != 0 &&
+        nic_should_warn(executor, NIC_WARNING_LABEL_UNUSED))
+        tb_executor_warn(executor, "NIC_FLOW_LABEL chooses no path on %s, which is not RoCE v2",
+                         name.text);
     if (is_roce && level > MAX_ROCE_SERVICE_LEVEL && nic_should_warn(executor, NIC_WARNING_LEVEL))
         tb_executor_warn(
             executor, "NIC_SERVICE_LEVEL=%d is above 7, the highest priority on %s, which is RoCE",
@@ -125,24 +130,6 @@ static tb_status create_state(struct tb_executor *executor, struct tb_error *err
     return TB_OK;
 }
 
-/* The port as it is now: a sweep lasts long enough for links to fall and addresses to change. */
-static tb_status read_port(struct tb_executor *executor, struct tb_error *err)
-{
-    struct nic_state *state = nic_state_of(executor);
-    const NicOptions *options = &executor->config->nic;
-    struct tb_nic *nic = state->retained->nic;
-    struct tb_verbs_event earlier;
-
-    while (tb_nic_next_event(nic, &earlier))
-        continue;
-    TB_TRY(tb_nic_query_port(nic, options->ibPort, &state->port, err));
-    if (options->pkeyIndex > 0 && options->pkeyIndex >= state->port.num_pkeys)
-        return tb_error_set(err, TB_ERR_INVALID,
-                            "NIC_PKEY_INDEX is %d, but the port's last index is %d",
-                            options->pkeyIndex, TB_MAX(state->port.num_pkeys - 1, 0));
-    return tb_nic_choose_gid(nic, options, &state->port, &state->gid, err);
-}
-
 static tb_status for_live_flows(struct tb_executor *executor,
                                 tb_status (*action)(struct nic_flow *, struct tb_error *),
                                 struct tb_error *err)
@@ -169,8 +156,12 @@ static tb_status prepare_flow(struct nic_flow *flow, struct tb_error *err)
 
 static tb_status nic_prepare(struct tb_executor *executor, struct tb_error *err)
 {
+    struct nic_state *state;
+
     TB_TRY(create_state(executor, err));
-    if (read_port(executor, err) != TB_OK) {
+    state = nic_state_of(executor);
+    if (tb_nic_read_endpoint(state->retained->nic, &executor->config->nic, &state->endpoint, err) !=
+        TB_OK) {
         tb_error_locate(err, "%s", nic_device_text(executor->topology, executor->device).text);
         return err->status;
     }
@@ -204,11 +195,6 @@ static tb_status nic_connect(struct tb_executor *executor, struct tb_error *err)
     return for_live_flows(executor, nic_flow_connect, err);
 }
 
-static bool posts_work(const struct nic_flow *flow)
-{
-    return !flow->task->is_passive && tb_task_is_live(flow->task);
-}
-
 /* Steps all flows until each has finished, or has failed and fallen silent. */
 static tb_status drive(struct tb_executor *executor, struct tb_error *err)
 {
@@ -231,11 +217,7 @@ static tb_status drive(struct tb_executor *executor, struct tb_error *err)
         if (busiest == NIC_STEP_FINISHED)
             return TB_OK;
         TB_TRY(tb_comm_keep_alive(executor->comm, err));
-        /* Another poller, or a software NIC, may need this processor. */
-        if (busiest == NIC_STEP_WAITING)
-            sched_yield();
-        else if (busiest == NIC_STEP_IDLE)
-            nanosleep(&(struct timespec){.tv_nsec = NIC_NAP_NS}, NULL);
+        nic_pause_after(busiest);
     }
 }
 
@@ -246,7 +228,7 @@ static void record_times(struct tb_executor *executor)
     for (int i = 0; i < executor->num_tasks; i++) {
         struct nic_flow *flow = &nic_state_of(executor)->flows[i];
 
-        if (posts_work(flow)) {
+        if (nic_flow_posts_work(flow)) {
             flow->task->elapsed_ms = tb_clock_ms_between(flow->started_ns, flow->finished_ns);
             first_ns = TB_MIN(first_ns, flow->started_ns);
             last_ns = TB_MAX(last_ns, flow->finished_ns);
@@ -265,6 +247,20 @@ static void count_run(struct tb_executor *executor)
         state->flows[i].longest_wait_ns = 0;
 }
 
+static void go_home(const struct nic_state *state, cpu_set_t *before)
+{
+    if (state->is_bound) {
+        sched_getaffinity(0, sizeof *before, before);
+        sched_setaffinity(0, sizeof state->home_cpus, &state->home_cpus);
+    }
+}
+
+static void leave_home(const struct nic_state *state, const cpu_set_t *before)
+{
+    if (state->is_bound)
+        sched_setaffinity(0, sizeof *before, before);
+}
+
 static tb_status nic_run(struct tb_executor *executor, struct tb_error *err)
 {
     struct nic_state *state = nic_state_of(executor);
@@ -273,19 +269,26 @@ static tb_status nic_run(struct tb_executor *executor, struct tb_error *err)
     tb_status status;
 
     count_run(executor);
-    if (state->is_bound) {
-        sched_getaffinity(0, sizeof before, &before);
-        sched_setaffinity(0, sizeof state->home_cpus, &state->home_cpus);
-    }
+    go_home(state, &before);
     for (int i = 0; i < executor->num_tasks; i++) {
-        if (posts_work(&state->flows[i]))
+        if (nic_flow_posts_work(&state->flows[i]))
             nic_flow_start(&state->flows[i], num_passes == 0 ? INT64_MAX : num_passes);
     }
     status = drive(executor, err);
     record_times(executor);
-    if (state->is_bound)
-        sched_setaffinity(0, sizeof before, &before);
+    leave_home(state, &before);
     return status;
+}
+
+static void nic_sustain(struct tb_executor *executor)
+{
+    struct tb_error ended; /* the engine meets the end of the job in its next step */
+    cpu_set_t before;
+
+    go_home(nic_state_of(executor), &before);
+    nic_sustain_flows(executor);
+    (void)drive(executor, &ended);
+    leave_home(nic_state_of(executor), &before);
 }
 
 static tb_status nic_settle(struct tb_executor *executor, struct tb_error *err)
@@ -293,7 +296,7 @@ static tb_status nic_settle(struct tb_executor *executor, struct tb_error *err)
     struct nic_state *state = nic_state_of(executor);
 
     for (int i = 0; i < executor->num_tasks; i++) {
-        if (posts_work(&state->flows[i]) && nic_flow_needs_flush(&state->flows[i]))
+        if (nic_flow_posts_work(&state->flows[i]) && nic_flow_needs_flush(&state->flows[i]))
             nic_flow_start_flush(&state->flows[i]);
     }
     return drive(executor, err);
@@ -337,6 +340,7 @@ const struct tb_executor_ops tb_nic_executor = {
     .prepare = nic_prepare,
     .connect = nic_connect,
     .run = nic_run,
+    .sustain = nic_sustain,
     .settle = nic_settle,
     .release = nic_release,
     .forget = nic_forget,

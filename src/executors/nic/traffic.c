@@ -82,6 +82,13 @@ void nic_flow_start(struct nic_flow *flow, int64_t num_passes)
         nic_flow_fail(flow, &cause);
 }
 
+void nic_flow_keep_busy(struct nic_flow *flow)
+{
+    while (tb_task_is_live(flow->task) && flow->unposted_bytes == 0 &&
+           flow->in_flight_bytes < flow->pace.window_bytes)
+        nic_flow_start(flow, 1);
+}
+
 /*
  * The destination's NIC reads the last word of the data, which PCIe lets it do only after its
  * earlier writes. A writer asks for that with a read; a reader sends the word back with a write.
@@ -167,6 +174,7 @@ static tb_status take_completions(struct nic_flow *flow,
         note_wait(flow, lane, burst, now_ns);
         lane->num_requests -= burst->num_requests;
         flow->in_flight_bytes -= burst->num_bytes;
+        flow->completed_bytes += burst->num_bytes;
         tb_nic_pace_observe(&flow->pace, burst->num_bytes, now_ns - burst->posted_ns);
     }
     flow->finished_ns = now_ns;
@@ -239,6 +247,9 @@ static void fail_in_flight(struct nic_flow *flow, struct tb_error *cause)
 /* A nap may delay the sight of a pass's end, so the pass must be some hundred times longer. */
 static bool can_nap(const struct nic_flow *flow, int64_t now_ns)
 {
+    /* A sustained load has no passes to time, and a whole window in flight. */
+    if (flow->is_sustained && !flow->task->transfer->isPing)
+        return now_ns - flow->finished_ns > 5 * NIC_NAP_NS;
     return now_ns - flow->silence.since_ns > 2 * NIC_NAP_NS &&
            TB_MAX(flow->last_pass_ns, now_ns - flow->pass_started_ns) > 250 * NIC_NAP_NS;
 }
@@ -265,7 +276,7 @@ enum nic_step nic_flow_step(struct nic_flow *flow)
     if (count > 0)
         status = take_completions(flow, completions, count, &cause);
     else if (count == 0)
-        status = watch_silence(flow, polled_ns, &cause);
+        status = flow->is_sustained ? TB_OK : watch_silence(flow, polled_ns, &cause);
     else
         status = tb_error_set(&cause, TB_ERR_DEVICE, "%s cannot poll its completion queue",
                               flow->nic->info.name);
@@ -275,4 +286,12 @@ enum nic_step nic_flow_step(struct nic_flow *flow)
         return NIC_STEP_MOVED;
     flow->empty_poll_ns = polled_ns;
     return can_nap(flow, polled_ns) ? NIC_STEP_IDLE : NIC_STEP_WAITING;
+}
+
+void nic_pause_after(enum nic_step busiest)
+{
+    if (busiest == NIC_STEP_WAITING)
+        sched_yield();
+    else if (busiest != NIC_STEP_MOVED)
+        nanosleep(&(struct timespec){.tv_nsec = NIC_NAP_NS}, NULL);
 }

@@ -48,6 +48,9 @@ int verbs_poll(struct tb_verbs_cq *cq, int max_count, struct tb_verbs_completion
             completions[i].status_text = ibv_wc_status_str(raw[i].status);
             completions[i].vendor_error = raw[i].vendor_err;
             completions[i].qp_number = raw[i].qp_num;
+        } else if (raw[i].opcode == IBV_WC_RECV) {
+            completions[i].has_route_header = (raw[i].wc_flags & IBV_WC_GRH) != 0;
+            completions[i].service_level = raw[i].sl;
         }
     }
     return count;
@@ -59,12 +62,12 @@ int verbs_create_qp(struct tb_verbs_device *device, const struct tb_verbs_qp_opt
     struct ibv_qp_init_attr attr = {
         .qp_context = options->owner,
         .send_cq = (struct ibv_cq *)options->cq,
-        .recv_cq = (struct ibv_cq *)options->cq,
+        .recv_cq = (struct ibv_cq *)(options->is_datagram ? options->receive_cq : options->cq),
         .cap = {.max_send_wr = (uint32_t)options->send_depth,
                 .max_recv_wr = (uint32_t)options->receive_depth,
                 .max_send_sge = 1,
                 .max_recv_sge = 1},
-        .qp_type = IBV_QPT_RC,
+        .qp_type = options->is_datagram ? IBV_QPT_UD : IBV_QPT_RC,
     };
     struct ibv_qp *created;
 
@@ -95,7 +98,7 @@ int verbs_move_to_init(struct tb_verbs_qp *qp, int port, int pkey_index, unsigne
                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }
 
-static struct ibv_ah_attr address_of(const struct tb_nic_path *path)
+struct ibv_ah_attr verbs_address_of(const struct tb_nic_path *path)
 {
     struct ibv_ah_attr address = {
         .dlid = (uint16_t)path->peer_lid,
@@ -107,6 +110,7 @@ static struct ibv_ah_attr address_of(const struct tb_nic_path *path)
     if (path->has_global_route) {
         memcpy(address.grh.dgid.raw, path->peer_gid, sizeof path->peer_gid);
         address.grh.sgid_index = (uint8_t)path->own_gid_index;
+        address.grh.flow_label = path->flow_label;
         address.grh.hop_limit = HOP_LIMIT;
         address.grh.traffic_class = (uint8_t)path->traffic_class;
     }
@@ -117,7 +121,7 @@ int verbs_move_to_rtr(struct tb_verbs_qp *qp, const struct tb_nic_path *path, ui
 {
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_RTR,
-        .ah_attr = address_of(path),
+        .ah_attr = verbs_address_of(path),
         .path_mtu = IBV_MTU_256,
         .dest_qp_num = peer_number,
         .rq_psn = path->peer_psn,

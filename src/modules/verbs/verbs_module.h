@@ -50,5 +50,15 @@ int verbs_move_to_rts(struct tb_verbs_qp *qp, const struct tb_nic_path *path, in
 int verbs_move_to_error(struct tb_verbs_qp *qp);
 int verbs_query_send_psn(struct tb_verbs_qp *qp, uint32_t *psn);
 int verbs_post(struct tb_verbs_qp *qp, const struct tb_verbs_burst *burst);
+struct ibv_ah_attr verbs_address_of(const struct tb_nic_path *path);
+
+int verbs_start_datagrams(struct tb_verbs_qp *qp, int port, int pkey_index);
+int verbs_create_route(struct tb_verbs_device *device, const struct tb_nic_path *path,
+                       struct tb_verbs_route **route);
+void verbs_destroy_route(struct tb_verbs_route *route);
+int verbs_post_receive(struct tb_verbs_qp *qp, uint64_t id, struct tb_nic_address buffer,
+                       uint32_t num_bytes);
+int verbs_post_datagram(struct tb_verbs_qp *qp, struct tb_verbs_route *route, uint32_t peer_number,
+                        struct tb_nic_address payload, uint32_t num_bytes);
 
 #endif

@@ -91,6 +91,36 @@ bool tb_nic_next_event(struct tb_nic *nic, struct tb_verbs_event *event)
     return false;
 }
 
+tb_status tb_nic_read_endpoint(struct tb_nic *nic, const NicOptions *options,
+                               struct tb_nic_endpoint *endpoint, struct tb_error *err)
+{
+    struct tb_verbs_event earlier;
+    struct tb_verbs_port port;
+    GidEntry gid;
+
+    while (tb_nic_next_event(nic, &earlier))
+        continue;
+    TB_TRY(tb_nic_query_port(nic, options->ibPort, &port, err));
+    if (options->pkeyIndex > 0 && options->pkeyIndex >= port.num_pkeys)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "NIC_PKEY_INDEX is %d, but the port's last index is %d",
+                            options->pkeyIndex, TB_MAX(port.num_pkeys - 1, 0));
+    TB_TRY(tb_nic_choose_gid(nic, options, &port, &gid, err));
+    *endpoint = (struct tb_nic_endpoint){
+        .version = TB_NIC_ENDPOINT_VERSION,
+        .max_message_bytes = port.max_message_bytes,
+        .lid = (uint32_t)port.lid,
+        .mtu_bytes = (uint32_t)port.mtu_bytes,
+        .link_layer = (uint8_t)port.link_layer,
+        .port = (uint8_t)options->ibPort,
+        .needs_global_route = port.needs_global_route,
+        .max_reads_issued = (uint8_t)TB_MIN(nic->info.max_reads_issued, UINT8_MAX),
+        .max_reads_served = (uint8_t)TB_MIN(nic->info.max_reads_served, UINT8_MAX),
+    };
+    tb_nic_endpoint_set_gid(endpoint, &gid);
+    return TB_OK;
+}
+
 /* The nearest PCI function above the device, which for a sub-function is not its parent. */
 static void describe_pci(const struct tb_nic *nic, NicInfo *info)
 {

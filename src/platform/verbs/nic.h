@@ -40,6 +40,13 @@ tb_status tb_nic_query_port(struct tb_nic *nic, int port, struct tb_verbs_port *
 tb_status tb_nic_choose_gid(struct tb_nic *nic, const NicOptions *options,
                             const struct tb_verbs_port *port, GidEntry *gid, struct tb_error *err);
 
+/**
+ * The port and the GID as they are now, for a peer: a sweep lasts long enough for links to fall and
+ * addresses to change. Discards the events so far.
+ */
+tb_status tb_nic_read_endpoint(struct tb_nic *nic, const NicOptions *options,
+                               struct tb_nic_endpoint *endpoint, struct tb_error *err);
+
 /** Skips routine events, and never blocks. */
 bool tb_nic_next_event(struct tb_nic *nic, struct tb_verbs_event *event);
 

@@ -6,12 +6,15 @@
 #include "tb_nic_link.h"
 #include "tb_nic_pace.h"
 
+#include <errno.h>
+
 #define TB_VERBS_VERSION        1
 #define TB_VERBS_MAX_POLL_BATCH 64
 
 struct tb_verbs_device; /* a device context with its protection domain */
 struct tb_verbs_cq;
 struct tb_verbs_qp;
+struct tb_verbs_route; /* an address handle, for datagrams */
 
 struct tb_verbs_device_info {
     char name[TB_NAME_BYTES];
@@ -69,7 +72,9 @@ struct tb_verbs_region {
 
 struct tb_verbs_qp_options {
     struct tb_verbs_cq *cq;
-    void *owner; /* comes back in events */
+    bool is_datagram;
+    struct tb_verbs_cq *receive_cq; /* only for datagrams */
+    void *owner;                    /* comes back in events */
     int send_depth;
     int receive_depth;
 };
@@ -95,6 +100,8 @@ enum tb_verbs_outcome {
 struct tb_verbs_completion {
     uint64_t id;
     enum tb_verbs_outcome outcome;
+    bool has_route_header; /* of a received datagram, like its level */
+    int service_level;
     int status; /* the rest is set only after an error */
     const char *status_text;
     uint32_t vendor_error;
@@ -152,6 +159,22 @@ struct tb_verbs_ops {
     /** The sequence number of the next packet that it will send. */
     int (*query_send_psn)(struct tb_verbs_qp *qp, uint32_t *psn);
     int (*post)(struct tb_verbs_qp *qp, const struct tb_verbs_burst *burst);
+
+    /** Takes a datagram queue pair all the way to RTS. */
+    int (*start_datagrams)(struct tb_verbs_qp *qp, int port, int pkey_index);
+    int (*create_route)(struct tb_verbs_device *device, const struct tb_nic_path *path,
+                        struct tb_verbs_route **route);
+    void (*destroy_route)(struct tb_verbs_route *route);
+    int (*post_receive)(struct tb_verbs_qp *qp, uint64_t id, struct tb_nic_address buffer,
+                        uint32_t num_bytes);
+    int (*post_datagram)(struct tb_verbs_qp *qp, struct tb_verbs_route *route, uint32_t peer_number,
+                         struct tb_nic_address payload, uint32_t num_bytes);
 };
+
+/** On RoCE, `move_to_rtr` and `create_route` look up the route and the peer's MAC address. */
+static inline bool tb_verbs_found_no_route(int cause)
+{
+    return cause == ETIMEDOUT || cause == ENETUNREACH || cause == EHOSTUNREACH;
+}
 
 #endif

@@ -1,8 +1,8 @@
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 
 # Stands in for libibverbs.so.1 when this directory is on the library path.
-add_library(tb_verbs_double SHARED address.c config.c device.c dmabuf.c events.c fabric.c memory.c
-                                   modify.c names.c queues.c rc.c send.c)
+add_library(tb_verbs_double SHARED address.c config.c datagrams.c device.c dmabuf.c events.c
+                                   fabric.c memory.c modify.c names.c queues.c rc.c send.c)
 set_target_properties(tb_verbs_double PROPERTIES
     OUTPUT_NAME ibverbs SOVERSION 1 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libibverbs.map)
 target_include_directories(tb_verbs_double PRIVATE ${PROJECT_SOURCE_DIR}/src

@@ -24,6 +24,11 @@ static int64_t number(const json_t *object, const char *key)
     return json_is_true(value) ? 1 : (int64_t)json_integer_value(value);
 }
 
+static int number_or_none(const json_t *object, const char *key)
+{
+    return json_is_integer(json_object_get(object, key)) ? (int)number(object, key) : -1;
+}
+
 static const char *text(const json_t *object, const char *key)
 {
     const char *value = json_string_value(json_object_get(object, key));
@@ -93,9 +98,10 @@ static uint32_t add_port(const json_t *json)
         .network = number(json, "network"),
         .switch_mtu_bytes = number(json, "switch_mtu"),
         .rtr_timeout_ms = number(json, "rtr_timeout_ms"),
-        .corrupt_offset = json_is_integer(json_object_get(json, "corrupt_offset"))
-                              ? number(json, "corrupt_offset")
-                              : -1,
+        .corrupt_offset = number_or_none(json, "corrupt_offset"),
+        .tx_rewrite = {number_or_none(json, "tx_class"), number_or_none(json, "tx_level")},
+        .rx_rewrite = {number_or_none(json, "rx_class"), number_or_none(json, "rx_level")},
+        .dropped = {number_or_none(json, "dropped_class"), number_or_none(json, "dropped_level")},
         .down_after_bytes = number(json, "down_after_bytes"),
         .down_for_ms = number(json, "down_for_ms"),
         .dmabuf_bytes_per_sec = number(json, "dmabuf_bytes_per_sec"),

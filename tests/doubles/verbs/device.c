@@ -154,7 +154,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     context->verbs.query_port = query_port;
     context->verbs.context = (struct ibv_context){
         .device = device,
-        .ops = {.poll_cq = cq_poll, .post_send = send_post},
+        .ops = {.poll_cq = cq_poll, .post_send = send_post, .post_recv = datagram_post_receive},
         .cmd_fd = -1,
         .num_comp_vectors = 1,
         .abi_compat = __VERBS_ABI_IS_EXTENDED,

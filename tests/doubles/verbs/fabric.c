@@ -116,13 +116,24 @@ enum ibv_port_state fabric_port_state(const struct fabric_port *port)
     return port->config.attr.state;
 }
 
-static bool cable_drops(const struct port_config *port, uint32_t packet_bytes)
+static bool cable_drops(const struct port_config *port, uint32_t packet_bytes,
+                        struct marking marking)
 {
-    return port->is_cut || (port->switch_mtu_bytes != 0 && packet_bytes > port->switch_mtu_bytes);
+    return port->is_cut || (port->switch_mtu_bytes != 0 && packet_bytes > port->switch_mtu_bytes) ||
+           marking.traffic_class == port->dropped.traffic_class ||
+           marking.service_level == port->dropped.service_level;
+}
+
+static void rewrite(struct marking change, struct marking *marking)
+{
+    if (change.traffic_class >= 0)
+        marking->traffic_class = change.traffic_class;
+    if (change.service_level >= 0)
+        marking->service_level = change.service_level;
 }
 
 enum fabric_delivery fabric_deliver(const struct fabric_port *from, const struct fabric_port *to,
-                                    uint32_t packet_bytes)
+                                    uint32_t packet_bytes, struct marking *marking)
 {
     if (from == NULL || to == NULL)
         return DROPPED;
@@ -130,8 +141,12 @@ enum fabric_delivery fabric_deliver(const struct fabric_port *from, const struct
         fabric_port_state(from) == IBV_PORT_ACTIVE && fabric_port_state(to) == IBV_PORT_ACTIVE;
     /* Loopback turns round inside the NIC. */
     bool has_path = from == to || (from->config.network == to->config.network &&
-                                   !cable_drops(&from->config, packet_bytes) &&
-                                   !cable_drops(&to->config, packet_bytes));
+                                   !cable_drops(&from->config, packet_bytes, *marking) &&
+                                   !cable_drops(&to->config, packet_bytes, *marking));
+    if (from != to) {
+        rewrite(from->config.tx_rewrite, marking);
+        rewrite(to->config.rx_rewrite, marking);
+    }
     if (is_up && has_path)
         return DELIVERED;
     return from->config.is_silent || to->config.is_silent ? DROPPED_SILENTLY : DROPPED;
@@ -192,6 +207,7 @@ struct fabric_qp *fabric_qp_claim(void)
 
         if (take_slot(&qp->number, number)) {
             qp->owner = self;
+            qp->num_receives = qp->num_filled = 0;
             return qp;
         }
     }

@@ -21,6 +21,11 @@ struct gid_entry {
     uint32_t index, type, ifindex;
 };
 
+/* As a fault, -1 in a field stands for none. */
+struct marking {
+    int traffic_class, service_level;
+};
+
 /* The faults are explained where tests set them, in tests/support/verbs_double.py. */
 struct port_config {
     struct ibv_port_attr attr;
@@ -31,6 +36,7 @@ struct port_config {
     int64_t network, switch_mtu_bytes, rtr_timeout_ms, corrupt_offset;
     int64_t down_after_bytes, down_for_ms, tx_bytes_per_sec, rx_bytes_per_sec;
     int64_t dmabuf_bytes_per_sec;
+    struct marking tx_rewrite, rx_rewrite, dropped;
 };
 
 struct fabric_port {
@@ -46,6 +52,14 @@ struct fabric_process {
     const int64_t *token_address;
 };
 
+/* In its owner's memory. */
+struct receive {
+    char *start;
+    uint32_t length;
+    struct ibv_wc wc;
+    atomic_bool is_filled;
+};
+
 struct fabric_qp {
     _Atomic uint32_t number;
     atomic_int state, num_visitors;
@@ -53,6 +67,9 @@ struct fabric_qp {
     uint32_t pd_id, port_id, peer_port_id, peer_number, rq_psn, access;
     uint16_t pkey;
     uint8_t path_mtu, max_dest_rd_atomic, gid_type;
+    uint32_t qkey;
+    struct receive *receives;
+    _Atomic uint32_t num_receives, num_filled;
 };
 
 struct fabric_mr {
@@ -79,8 +96,9 @@ enum fabric_delivery {
     DROPPED,
     DROPPED_SILENTLY
 };
+/** Changes @p marking to what arrives. */
 enum fabric_delivery fabric_deliver(const struct fabric_port *from, const struct fabric_port *to,
-                                    uint32_t packet_bytes);
+                                    uint32_t packet_bytes, struct marking *marking);
 /** Books both ports for the bytes, and returns when the last of them arrives. */
 int64_t fabric_pace(struct fabric_port *from, struct fabric_port *to, uint32_t num_bytes,
                     int64_t ready_ns);

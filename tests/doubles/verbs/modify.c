@@ -20,6 +20,7 @@ static int enter_init(struct qp *qp, const struct ibv_qp_attr *attr)
     qp->attr.pkey_index = attr->pkey_index;
     qp->shared->access = qp->attr.qp_access_flags = attr->qp_access_flags;
     qp->shared->port_id = port_id;
+    qp->shared->qkey = attr->qkey;
     qp->shared->pkey = fabric_port(port_id)->config.pkeys[attr->pkey_index];
     return 0;
 }
@@ -94,6 +95,12 @@ static int enter_rts(struct qp *qp, const struct ibv_qp_attr *attr)
     return 0;
 }
 
+static void log_datagram_step(const struct qp *qp, const struct ibv_qp_attr *attr)
+{
+    double_log("ibv_modify_qp", "device=%s qp_num=%u state=UD%d", qp->base.context->device->name,
+               qp->base.qp_num, attr->qp_state);
+}
+
 /* The masks must match exactly: the attributes that the real stack leaves optional are refused. */
 static const struct transition {
     enum ibv_qp_type type;
@@ -112,6 +119,11 @@ static const struct transition {
      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
          IBV_QP_TIMEOUT,
      log_rts, enter_rts},
+    {IBV_QPT_UD, IBV_QPS_RESET, IBV_QPS_INIT,
+     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, log_datagram_step, enter_init},
+    {IBV_QPT_UD, IBV_QPS_INIT, IBV_QPS_RTR, IBV_QP_STATE, log_datagram_step, NULL},
+    {IBV_QPT_UD, IBV_QPS_RTR, IBV_QPS_RTS, IBV_QP_STATE | IBV_QP_SQ_PSN, log_datagram_step,
+     enter_rts},
 };
 
 static int apply(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
@@ -127,7 +139,9 @@ static int apply(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
         if (mask != step->mask)
             return REFUSE(EINVAL, "mask %#x should be %#x", mask, step->mask);
         step->log(qp, attr);
-        return double_fails("ibv_modify_qp") ? EIO : step->enter(qp, attr);
+        if (double_fails("ibv_modify_qp"))
+            return EIO;
+        return step->enter != NULL ? step->enter(qp, attr) : 0;
     }
     return REFUSE(EINVAL, "no transition from state %d to %d", qp->attr.qp_state, attr->qp_state);
 }

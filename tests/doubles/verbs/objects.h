@@ -53,7 +53,7 @@ struct cq {
     atomic_int unacknowledged_events;
     bool is_overrun;
     int poll_batch; /* what the last poll had room for */
-    LIST_HEAD(, qp) senders;
+    LIST_HEAD(, qp) senders, receivers;
     uint64_t produced, consumed;
     struct completion *ring;
 };
@@ -72,7 +72,8 @@ struct qp {
     struct ibv_qp_init_attr init;
     struct ibv_qp_attr attr;
     struct fabric_qp *shared;
-    LIST_ENTRY(qp) link;
+    LIST_ENTRY(qp) link, receiver_link;
+    uint32_t num_received;
     /* A request keeps its slot until it is retired: its completion, or a later one, was polled. */
     uint64_t posted, executed, retired;
     uint64_t posted_bytes;
@@ -139,6 +140,11 @@ int address_resolve(struct ibv_context *context, const struct ibv_ah_attr *addre
 int send_post(struct ibv_qp *base, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 void send_advance(struct qp *qp);
 int cq_poll(struct ibv_cq *base, int num_entries, struct ibv_wc *wc);
+
+/* datagrams.c; the last two with the context locked */
+int datagram_post_receive(struct ibv_qp *base, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
+int datagram_post_send(struct qp *qp, const struct ibv_send_wr *wr);
+void datagram_complete_receives(struct qp *qp);
 
 /* rc.c: one try at a request. False if nothing came back. */
 bool rc_transmit(struct qp *qp, const struct request *request, bool *is_silent,

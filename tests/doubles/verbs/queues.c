@@ -76,6 +76,8 @@ int cq_poll(struct ibv_cq *base, int num_entries, struct ibv_wc *wc)
     cq->poll_batch = num_entries;
     for (struct qp *qp = LIST_FIRST(&cq->senders); qp != NULL; qp = LIST_NEXT(qp, link))
         send_advance(qp);
+    for (struct qp *qp = LIST_FIRST(&cq->receivers); qp != NULL; qp = LIST_NEXT(qp, receiver_link))
+        datagram_complete_receives(qp);
     events_check_ports(context);
     while (!cq->is_overrun && count < num_entries && cq->consumed < cq->produced) {
         const struct completion *completion = cq_slot(cq, cq->consumed++);
@@ -106,8 +108,10 @@ static int check_init(const struct ibv_pd *pd, const struct ibv_qp_init_attr *in
     const struct ibv_device_attr *limits = &device_of(pd->context)->attr;
     const struct ibv_qp_cap *cap = &init->cap;
 
-    if (init->qp_type != IBV_QPT_RC || init->srq != NULL || cap->max_inline_data != 0)
-        return REFUSE(EOPNOTSUPP, "only RC without a shared queue or inline data is simulated");
+    if ((init->qp_type != IBV_QPT_RC && init->qp_type != IBV_QPT_UD) || init->srq != NULL ||
+        cap->max_inline_data != 0)
+        return REFUSE(EOPNOTSUPP,
+                      "only RC and UD without a shared queue or inline data are simulated");
     if (init->send_cq == NULL || init->send_cq->context != pd->context || init->recv_cq == NULL ||
         init->recv_cq->context != pd->context)
         return REFUSE(EINVAL, "both completion queues must be of the same device");
@@ -144,6 +148,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     qp->ring = allocate_zeroed(init->cap.max_send_wr, sizeof *qp->ring);
     qp->shared = fabric_qp_claim();
     qp->shared->pd_id = pd->handle;
+    qp->shared->receives = allocate_zeroed(init->cap.max_recv_wr, sizeof *qp->shared->receives);
     qp->base = (struct ibv_qp){
         .context = pd->context,
         .qp_context = init->qp_context,
@@ -156,6 +161,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     pthread_mutex_lock(&context->lock);
     qp_set_state(qp, IBV_QPS_RESET);
     LIST_INSERT_HEAD(&((struct cq *)init->send_cq)->senders, qp, link);
+    LIST_INSERT_HEAD(&((struct cq *)init->recv_cq)->receivers, qp, receiver_link);
     count_users(qp, 1);
     pthread_mutex_unlock(&context->lock);
     return &qp->base;
@@ -182,9 +188,12 @@ int ibv_destroy_qp(struct ibv_qp *base)
     pthread_mutex_lock(&context->lock);
     /* Through the error state, or a peer would take this for a queue pair not yet connected. */
     qp_set_state(qp, IBV_QPS_ERR);
+    free(qp->shared->receives);
     qp->shared->number = 0;
+    cq_forget_qp((struct cq *)base->recv_cq, qp);
     cq_forget_qp((struct cq *)base->send_cq, qp);
     LIST_REMOVE(qp, link);
+    LIST_REMOVE(qp, receiver_link);
     count_users(qp, -1);
     pthread_mutex_unlock(&context->lock);
     free(qp->ring);

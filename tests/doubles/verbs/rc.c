@@ -162,9 +162,10 @@ bool rc_transmit(struct qp *qp, const struct request *request, bool *is_silent,
     *status = check_requester(&attempt);
     if (*status != IBV_WC_SUCCESS)
         return true;
+    struct marking marking = {qp->attr.ah_attr.grh.traffic_class, qp->attr.ah_attr.sl};
     enum fabric_delivery delivery =
         fabric_deliver(attempt.sending_port, attempt.receiving_port,
-                       MIN(request->sge.length, mtu_bytes(qp->attr.path_mtu)));
+                       MIN(request->sge.length, mtu_bytes(qp->attr.path_mtu)), &marking);
     *is_silent = delivery == DROPPED_SILENTLY;
     struct fabric_qp *peer = delivery == DELIVERED ? fabric_qp_visit(qp->attr.dest_qp_num) : NULL;
     if (peer == NULL)

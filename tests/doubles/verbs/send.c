@@ -56,7 +56,7 @@ int send_post(struct ibv_qp *base, struct ibv_send_wr *wr, struct ibv_send_wr **
 
     pthread_mutex_lock(&context->lock);
     while (wr != NULL && cause == 0) {
-        cause = post((struct qp *)base, wr);
+        cause = (base->qp_type == IBV_QPT_UD ? datagram_post_send : post)((struct qp *)base, wr);
         if (cause == 0)
             wr = wr->next;
     }

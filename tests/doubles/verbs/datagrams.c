@@ -1,0 +1,180 @@
+/* Unreliable datagrams. A sender fills one of the receiver's buffers, and then its completion. */
+#include "objects.h"
+
+#include <netinet/in.h>
+#include <stdlib.h>
+
+enum {
+    HEADER_BYTES = 40,
+    MAX_PAYLOAD_BYTES = 256
+};
+
+struct ah {
+    struct ibv_ah base;
+    struct ibv_ah_attr attr;
+    uint32_t peer_port_id;
+};
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+    uint32_t peer_port_id = 0;
+    int cause =
+        DOUBLE_CALL("device=%s sl=%u traffic_class=%u flow_label=%u", pd->context->device->name,
+                    attr->sl, attr->grh.traffic_class, attr->grh.flow_label)
+            ? ENOMEM
+            : address_resolve(pd->context, attr, &peer_port_id);
+
+    if (cause != 0) {
+        errno = cause;
+        return NULL;
+    }
+    struct ah *ah = allocate_zeroed(1, sizeof *ah);
+    *ah = (struct ah){{.context = pd->context, .pd = pd}, *attr, peer_port_id};
+    ((struct pd *)pd)->num_children++;
+    double_count("ibv_ah", 1);
+    return &ah->base;
+}
+
+int ibv_destroy_ah(struct ibv_ah *base)
+{
+    ((struct pd *)base->pd)->num_children--;
+    double_count("ibv_ah", -1);
+    free(base);
+    return 0;
+}
+
+static bool translate(const struct qp *qp, const struct ibv_sge *sge, uint32_t rights,
+                      struct memory_span *span)
+{
+    struct memory_access access = {LOCAL_KEY, sge->lkey,   qp->shared->pd_id,
+                                   rights,    sge->length, sge->addr};
+
+    return memory_translate(&access, span);
+}
+
+static int post_receive(struct qp *qp, const struct ibv_recv_wr *wr)
+{
+    struct memory_span span;
+
+    if (qp->base.qp_type != IBV_QPT_UD || qp->attr.qp_state == IBV_QPS_RESET || wr->num_sge != 1)
+        return REFUSE(EINVAL, "only a started UD queue pair receives, into one scatter entry");
+    if (qp->shared->num_receives == qp->init.cap.max_recv_wr)
+        return REFUSE(ENOMEM, "only max_recv_wr receives are simulated in a queue pair's life");
+    if (!translate(qp, wr->sg_list, IBV_ACCESS_LOCAL_WRITE, &span))
+        return EINVAL;
+    qp->shared->receives[qp->shared->num_receives] =
+        (struct receive){.start = span.start, .length = wr->sg_list->length, .wc.wr_id = wr->wr_id};
+    qp->shared->num_receives++;
+    return 0;
+}
+
+int datagram_post_receive(struct ibv_qp *base, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+    int cause = double_fails("ibv_post_recv") ? ENOMEM : 0;
+
+    while (wr != NULL && cause == 0 && (cause = post_receive((struct qp *)base, wr)) == 0)
+        wr = wr->next;
+    if (cause != 0)
+        *bad_wr = wr;
+    return cause;
+}
+
+void datagram_complete_receives(struct qp *qp)
+{
+    for (; qp->num_received < qp->shared->num_receives; qp->num_received++) {
+        const struct receive *receive = &qp->shared->receives[qp->num_received];
+
+        if (!receive->is_filled)
+            return;
+        cq_push((struct cq *)qp->base.recv_cq, &(struct completion){.wc = receive->wc, .qp = qp});
+    }
+}
+
+/* What a header leaves undefined looks like another header, as it may on hardware. */
+static void write_header(const struct fabric_port *from, const struct ibv_ah_attr *address,
+                         int traffic_class, uint8_t header[HEADER_BYTES])
+{
+    memset(header, 0x6f, HEADER_BYTES);
+    if (!address->is_global)
+        return;
+    const struct gid_entry *source = fabric_port_gid(from, address->grh.sgid_index);
+    if (source->type == IBV_GID_TYPE_ROCE_V2 &&
+        IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)source->gid.raw)) {
+        header[20] = 0x45;
+        header[21] = (uint8_t)traffic_class;
+    } else {
+        header[0] = (uint8_t)(0x60 | traffic_class >> 4);
+        header[1] = (uint8_t)(traffic_class << 4 | address->grh.flow_label >> 16);
+    }
+}
+
+static void fill_receive(struct fabric_qp *peer, const uint8_t *packet, struct ibv_wc wc)
+{
+    uint32_t number = peer->num_filled;
+    struct receive receive;
+    const bool is_filled = true;
+
+    do {
+        if (number == peer->num_receives)
+            return;
+    } while (!atomic_compare_exchange_weak(&peer->num_filled, &number, number + 1));
+    if (!fabric_read(&peer->owner, &peer->receives[number], sizeof receive, &receive))
+        return;
+    wc.wr_id = receive.wc.wr_id;
+    if (wc.byte_len > receive.length)
+        wc.status = IBV_WC_LOC_LEN_ERR;
+    else
+        fabric_write(&peer->owner, packet, wc.byte_len, receive.start);
+    fabric_write(&peer->owner, &wc, sizeof wc, &peer->receives[number].wc);
+    fabric_write(&peer->owner, &is_filled, sizeof is_filled,
+                 (void *)&peer->receives[number].is_filled);
+}
+
+static void transmit(const struct qp *qp, const struct ibv_send_wr *wr, const char *payload)
+{
+    const struct ah *ah = (const struct ah *)wr->wr.ud.ah;
+    const struct fabric_port *from = fabric_port(qp->shared->port_id),
+                             *to = fabric_port(ah->peer_port_id);
+    struct marking marking = {ah->attr.grh.traffic_class, ah->attr.sl};
+    uint8_t packet[HEADER_BYTES + MAX_PAYLOAD_BYTES];
+
+    if (fabric_deliver(from, to, wr->sg_list->length, &marking) != DELIVERED)
+        return;
+    struct fabric_qp *peer = fabric_qp_visit(wr->wr.ud.remote_qpn);
+    if (peer == NULL)
+        return;
+    write_header(from, &ah->attr, marking.traffic_class, packet);
+    memcpy(packet + HEADER_BYTES, payload, wr->sg_list->length);
+    if (peer->state == IBV_QPS_RTS && peer->port_id == ah->peer_port_id &&
+        peer->qkey == wr->wr.ud.remote_qkey && ((peer->pkey ^ qp->shared->pkey) & 0x7fff) == 0)
+        fill_receive(peer, packet,
+                     (struct ibv_wc){
+                         .opcode = IBV_WC_RECV,
+                         .byte_len = HEADER_BYTES + wr->sg_list->length,
+                         .wc_flags = ah->attr.is_global ? IBV_WC_GRH : 0,
+                         /* On RoCE this field holds rubbish. */
+                         .sl = to->config.attr.link_layer == IBV_LINK_LAYER_ETHERNET
+                                   ? 9
+                                   : (uint8_t)marking.service_level,
+                     });
+    fabric_qp_end_visit(peer);
+}
+
+int datagram_post_send(struct qp *qp, const struct ibv_send_wr *wr)
+{
+    struct memory_span span;
+
+    if (qp->attr.qp_state != IBV_QPS_RTS)
+        return REFUSE(EINVAL, "the queue pair is not ready to send");
+    if (wr->opcode != IBV_WR_SEND || wr->send_flags != IBV_SEND_SIGNALED || wr->num_sge != 1 ||
+        wr->sg_list->length > MAX_PAYLOAD_BYTES)
+        return REFUSE(EINVAL, "only small, signalled sends of one scatter entry are simulated");
+    if (wr->wr.ud.ah->pd != qp->base.pd)
+        return REFUSE(EINVAL, "the address handle is of another protection domain");
+    if (!translate(qp, wr->sg_list, 0, &span))
+        return EINVAL;
+    transmit(qp, wr, span.start);
+    cq_push((struct cq *)qp->base.send_cq,
+            &(struct completion){.wc = {.wr_id = wr->wr_id, .opcode = IBV_WC_SEND}, .qp = qp});
+    return 0;
+}
