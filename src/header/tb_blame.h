@@ -277,7 +277,7 @@ static inline tb_status tb_blame_find(const struct tb_cluster *cluster,
                                       const struct tb_samples *samples, const uint8_t *marks,
                                       struct tb_blame *blame, struct tb_error *err)
 {
-    struct tb_part best;
+    struct tb_part best = {TB_PART_FABRIC, 0};
 
     if (samples->count == 0 || memchr(marks, TB_MARK_BAD, (size_t)samples->count) == NULL)
         return TB_OK;

@@ -254,6 +254,15 @@ static inline bool tb_finding_contains(const struct tb_cluster *cluster,
             (is_pair && outer->rank == cluster->nics[inner->peer_nic].rank));
 }
 
+/** One rule may rewrite or drop several classes, and a dropped class gets no answer. */
+static inline bool tb_findings_share_marking(const struct tb_finding *known,
+                                             const struct tb_finding *later)
+{
+    if (tb_finding_is(known, "dropped"))
+        return tb_finding_is(later, "dropped") || tb_finding_is(later, "unreachable");
+    return tb_finding_is(known, "remarked") && tb_finding_is(later, "remarked");
+}
+
 /** Whether @p later is one more sign of the fault behind @p known. */
 static inline bool tb_findings_share_fault(const struct tb_cluster *cluster,
                                            const struct tb_finding *known,
@@ -270,7 +279,7 @@ static inline bool tb_findings_share_fault(const struct tb_cluster *cluster,
     if (!tb_findings_share_subject(cluster, known, later))
         return false;
     if (known->subject == TB_SUBJECT_FABRIC)
-        return is_loss && tb_finding_is(later, "slow");
+        return (is_loss && tb_finding_is(later, "slow")) || tb_findings_share_marking(known, later);
     return is_loss || both_fail ||
            (known->severity == later->severity && tb_finding_is(known, later->kind));
 }

@@ -138,6 +138,7 @@ class Packet:
     ds_field: int
     opcode: int
     queue_pair: int
+    source_port: int
     psn: int
     payload_bytes: int
 
@@ -155,6 +156,7 @@ def parse_frame(seconds, frame):
     return Packet(seconds, str(ipaddress.ip_address(source)),
                   str(ipaddress.ip_address(destination)), ds_field, opcode,
                   queue_pair=int.from_bytes(transport[5:8], "big"),
+                  source_port=int.from_bytes(udp[:2], "big"),
                   psn=int.from_bytes(transport[9:12], "big"),
                   payload_bytes=int.from_bytes(udp[4:6], "big") - headers - padding)
 

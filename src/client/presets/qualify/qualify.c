@@ -1,5 +1,6 @@
 /* Says whether the fabric is fit, and names the bad part. See docs/qualify.md. */
 #include "preset.h"
+#include "presets/qos/marking.h"
 #include "presets/qualify/rounds.h"
 #include "presets/qualify/tables.h"
 #include "presets/qualify/verdict.h"
@@ -297,7 +298,7 @@ static tb_status check_beforehand(struct qualify *self, struct tb_session *sessi
     if (session->topology->rank == 0)
         TB_TRY(tb_preflight_check(session->topology, &self->fleet.cluster, &session->config->nic,
                                   &self->verdict.findings, err));
-    return TB_OK;
+    return tb_marking_check_configured(session, &self->fleet.cluster, &self->verdict, err);
 }
 
 static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)

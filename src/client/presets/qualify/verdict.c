@@ -65,8 +65,7 @@ static json_t *title_of(const struct tb_cluster *cluster, const struct tb_findin
     return tb_json_text(title);
 }
 
-/** With -1 for what does not apply. */
-static json_t *place_to_json(const struct tb_cluster *cluster, int rank, int nic)
+json_t *tb_verdict_place(const struct tb_cluster *cluster, int rank, int nic)
 {
     // clang-format off
     return json_pack("{so so so so}",
@@ -99,11 +98,11 @@ static json_t *finding_to_json(const struct tb_cluster *cluster, const struct tb
         "subject", tb_subject_name(subject),
         "title", title_of(cluster, finding));
 
-    json_object_update_new(object, place_to_json(cluster, finding->rank, finding->nic));
+    json_object_update_new(object, tb_verdict_place(cluster, finding->rank, finding->nic));
     json_object_update_new(object, json_pack("{ss? so so so so so so so so so so}",
         "direction",
             finding->direction != TB_DIRECTION_NONE ? tb_direction_name(finding->direction) : NULL,
-        "peer", peer >= 0 ? place_to_json(cluster, cluster->nics[peer].rank, peer) : json_null(),
+        "peer", peer >= 0 ? tb_verdict_place(cluster, cluster->nics[peer].rank, peer) : json_null(),
         "gpu", tb_json_index(subject == TB_SUBJECT_GPU ? cluster->nics[finding->nic].gpu : -1),
         "rail", tb_json_index(subject == TB_SUBJECT_RAIL ? finding->place : -1),
         "switch", tb_json_text(is_switch ? cluster->switch_names[finding->place] : NULL),

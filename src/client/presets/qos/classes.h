@@ -1,0 +1,25 @@
+/* NIC_CLASSES and NIC_EXPECT_SHARE. */
+#ifndef TB_CLIENT_PRESETS_QOS_CLASSES_H
+#define TB_CLIENT_PRESETS_QOS_CLASSES_H
+
+#include "options/option.h"
+#include "tb_markings.h"
+
+struct tb_shares {
+    int count;
+    double items[TB_MAX_CLASSES]; /* from 0 to 1 */
+};
+
+struct tb_class_choice {
+    struct tb_classes classes;
+    struct tb_shares expected;
+};
+
+/** For TB_OPT_GROUP. */
+extern const struct tb_option tb_class_options[];
+
+/** For `configure`: fills in what the variables leave to @p configured, and checks the whole. */
+tb_status tb_class_choice_complete(struct tb_class_choice *choice, const NicOptions *configured,
+                                   struct tb_error *err);
+
+#endif

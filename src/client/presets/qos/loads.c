@@ -1,0 +1,211 @@
+#include "presets/qos/loads.h"
+
+#include <unistd.h>
+
+#define PING_BYTES 64
+/* Some drivers refresh their ethtool statistics only once a second. */
+#define REFRESH_NAPS 12
+#define NAP_US       100000
+
+enum {
+    NO_CLASS = -1,
+    EVERY_CLASS = -2
+};
+
+enum moment {
+    BEFORE,
+    AFTER
+};
+
+static tb_status share_cast(struct tb_loads *loads, struct tb_error *err)
+{
+    struct tb_cast *cast = &loads->contention->cast;
+    struct tb_bytes bytes = {0};
+    tb_status status = tb_bytes_append(&bytes, cast, sizeof *cast, err);
+
+    if (status == TB_OK)
+        status = tb_ranks_broadcast(loads->session->context, &bytes, err);
+    if (status == TB_OK) {
+        struct tb_reader reader = tb_reader_of(&bytes);
+
+        if (!tb_reader_take(&reader, sizeof *cast, cast))
+            status = tb_error_set(err, TB_ERR_RANKS, "rank 0 is not running nicqos");
+    }
+    tb_bytes_release(&bytes);
+    return status;
+}
+
+static struct tb_probe path_of(const struct tb_loads *loads, int class_number)
+{
+    const struct tb_cast *cast = &loads->contention->cast;
+
+    return (struct tb_probe){.src = cast->senders[class_number], .dst = cast->receiver};
+}
+
+/** A Transfer for each class. Those that are not @p filling are pings. */
+static tb_status run_window(struct tb_loads *loads, int filling, double seconds,
+                            struct tb_error *err)
+{
+    const struct tb_classes *classes = loads->contention->classes;
+
+    tb_transfer_list_release(&loads->transfers);
+    for (int i = 0; i < classes->count; i++) {
+        bool is_ping = filling != i && filling != EVERY_CLASS;
+        Transfer transfer;
+
+        TB_TRY(tb_fleet_transfer(loads->fleet, path_of(loads, i),
+                                 is_ping ? PING_BYTES : loads->session->num_bytes, &transfer, err));
+        transfer.marking =
+            (NicMarking){1, classes->items[i].traffic_class, 1, classes->items[i].service_level};
+        transfer.isPing = is_ping;
+        if (is_ping)
+            transfer.numSubExecs = 1;
+        TB_TRY(tb_transfer_list_add(&loads->transfers, &transfer, err));
+    }
+    loads->session->config->general.windowMsec = (int)ceil(1000 * seconds);
+    return tb_session_run(loads->session, &loads->transfers, TB_RUN_UNRECORDED, err);
+}
+
+static bool is_local(const struct tb_loads *loads, int nic)
+{
+    return loads->fleet->nics[nic].rank == loads->session->topology->rank;
+}
+
+static const NicReadings *readings_of(const struct tb_loads *loads, enum moment moment, int nic)
+{
+    return &loads->readings[moment][loads->fleet->nics[nic].rail];
+}
+
+static tb_status read_counters(struct tb_loads *loads, struct tb_probe path, enum moment moment,
+                               struct tb_error *err)
+{
+    const int ends[] = {path.src, path.dst};
+    bool takes_part = false, may_lag = false;
+
+    for (size_t i = 0; i < TB_COUNT(ends); i++) {
+        takes_part |= is_local(loads, ends[i]);
+        may_lag |= is_local(loads, ends[i]) && moment == AFTER &&
+                   tb_readings_have_priorities(readings_of(loads, BEFORE, ends[i]));
+    }
+    for (int nap = 0; may_lag && nap < REFRESH_NAPS; nap++) {
+        usleep(NAP_US);
+        TB_TRY(tb_ranks_keep_alive(loads->session->context, err));
+    }
+    return takes_part ? tb_nics_read_counters(loads->session->context, loads->readings[moment], err)
+                      : TB_OK;
+}
+
+/* Only rank 0 knows how much was moved, so the two ends send it their readings. */
+static tb_status gather_use(struct tb_loads *loads, int nic, bool is_sender,
+                            const struct tb_class_figures *figures, struct tb_priority_use *use,
+                            struct tb_error *err)
+{
+    int num_ranks = loads->session->topology->numRanks, rank = loads->fleet->nics[nic].rank;
+    struct tb_bytes *parts[2] = {NULL, NULL};
+    NicReadings gathered[2] = {{0}};
+    tb_status status = TB_OK;
+
+    for (int moment = BEFORE; moment <= AFTER && status == TB_OK; moment++) {
+        const NicReadings *own = readings_of(loads, moment, nic);
+
+        status = tb_ranks_gather(loads->session->context, GATHER_TO_RANK_0, own->items,
+                                 is_local(loads, nic) ? (size_t)own->count * sizeof *own->items : 0,
+                                 &parts[moment], err);
+        if (parts[moment] != NULL)
+            gathered[moment] = (NicReadings){(NicReading *)parts[moment][rank].data,
+                                             (int)(parts[moment][rank].size / sizeof(NicReading))};
+    }
+    *use = tb_priority_use_between(&gathered[BEFORE], &gathered[AFTER], is_sender,
+                                   (int64_t)figures->alone.numBytes, figures->link.mtuBytes);
+    tb_bytes_free_all(parts[BEFORE], num_ranks);
+    tb_bytes_free_all(parts[AFTER], num_ranks);
+    return status;
+}
+
+static tb_status run_alone(struct tb_loads *loads, int filling, struct tb_error *err)
+{
+    struct tb_class_figures *all = loads->contention->figures, *own = &all[filling];
+    const TestResults *results = &loads->session->results;
+    struct tb_probe path = path_of(loads, filling);
+
+    TB_TRY(read_counters(loads, path, BEFORE, err));
+    TB_TRY(run_window(loads, filling, loads->window_sec / 2, err));
+    for (int i = 0; i < loads->transfers.count; i++)
+        *(i == filling ? &own->alone : &all[i].loaded_pings[filling]) =
+            results->tfrResults[i].window;
+    own->link = results->tfrResults[filling].link;
+    TB_TRY(read_counters(loads, path, AFTER, err));
+    TB_TRY(gather_use(loads, path.src, true, own, &own->at_sender, err));
+    return gather_use(loads, path.dst, false, own, &own->at_receiver, err);
+}
+
+static tb_status run_all(struct tb_loads *loads, struct tb_error *err)
+{
+    struct tb_contention *contention = loads->contention;
+    const TestResults *results = &loads->session->results;
+    int count = contention->classes->count;
+
+    TB_TRY(run_window(loads, NO_CLASS, loads->window_sec / 4, err));
+    for (int i = 0; i < count; i++)
+        contention->figures[i].idle_ping = results->tfrResults[i].window;
+    for (int i = 0; i < count; i++)
+        TB_TRY(run_alone(loads, i, err));
+    if (count > 1)
+        TB_TRY(run_window(loads, EVERY_CLASS, loads->window_sec, err));
+    for (int i = 0; i < count; i++) {
+        contention->figures[i].contended = results->tfrResults[i].window;
+        contention->figures[i].link = results->tfrResults[i].link;
+    }
+    contention->is_measured = true;
+    return TB_OK;
+}
+
+static tb_status report_failure(const struct tb_loads *loads, int number,
+                                struct tb_findings *findings, struct tb_error *err)
+{
+    const struct tb_cluster *cluster = &loads->fleet->cluster;
+    const TransferResult *result = &loads->session->results.tfrResults[number];
+    const char *cause = result->errMsg != NULL ? result->errMsg : tb_status_name(result->status);
+    bool is_unanswered = result->status == TB_ERR_UNREACHABLE;
+    struct tb_finding finding =
+        tb_finding_new(cluster, TB_SEVERITY_FAIL, is_unanswered ? "unreachable" : "errors",
+                       tb_part_of(TB_PART_FABRIC, 0));
+
+    if (!is_unanswered && result->status != TB_ERR_DEVICE && result->status != TB_ERR_PORT_DOWN)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED, "the load could not start: %.700s", cause);
+    tb_finding_set_pair(cluster, path_of(loads, number), &finding);
+    tb_finding_cite(&finding, "Probes of class %s arrived, but its RC traffic ended: %s",
+                    tb_class_text(loads->contention->classes->items[number]).text, cause);
+    tb_finding_advise(&finding,
+                      "Run qualify in this class. If it passes, another class starved this one "
+                      "past its retries: raise NIC_QP_TIMEOUT, or lower NIC_WINDOW_SEC.");
+    return tb_findings_add(cluster, findings, &finding, err);
+}
+
+tb_status tb_loads_run(struct tb_loads *loads, struct tb_findings *findings, struct tb_error *err)
+{
+    const TestResults *results = &loads->session->results;
+    tb_status status;
+
+    TB_TRY(share_cast(loads, err));
+    if (loads->contention->cast.receiver < 0)
+        return TB_OK;
+    loads->session->config->general.continueOnFailure = 1;
+    status = run_all(loads, err);
+    if (status != TB_ERR_TRANSFERS)
+        return status;
+    for (int i = 0; i < results->numTfrResults && loads->session->topology->rank == 0; i++) {
+        if (results->tfrResults[i].status != TB_OK)
+            TB_TRY(report_failure(loads, i, findings, err));
+    }
+    return TB_OK;
+}
+
+void tb_loads_release(struct tb_loads *loads)
+{
+    tb_transfer_list_release(&loads->transfers);
+    for (int nic = 0; nic < TB_MAX_NICS; nic++) {
+        free(loads->readings[BEFORE][nic].items);
+        free(loads->readings[AFTER][nic].items);
+    }
+}

@@ -1,0 +1,57 @@
+#include "presets/qos/marking.h"
+
+#include "tb_marking_findings.h"
+
+static void summarise_class(const struct tb_markings *markings, int number,
+                            struct tb_verdict *verdict)
+{
+    struct tb_class sent = markings->classes.items[number];
+    struct tb_class_tally tally = tb_markings_tally(markings, number);
+    long long num_unsent = (long long)markings->pairs.count * TB_PROBE_DATAGRAMS - tally.num_sent;
+    bool hides_class = sent.traffic_class != 0 && tally.traffic_class < 0;
+    bool hides_level = sent.service_level != 0 && tally.service_level < 0;
+    char unsent[64] = "";
+
+    if (num_unsent > 0)
+        snprintf(unsent, sizeof unsent, " %lld more could not be sent.", num_unsent);
+    tb_verdict_summarise(
+        verdict, "Class %s: of %lld probes on %d paths, %lld were rewritten and %lld lost.%s%s",
+        tb_class_text(sent).text, tally.num_sent, markings->pairs.count, tally.num_remarked,
+        tally.num_sent - tally.num_received, unsent,
+        tally.num_received == 0 ? ""
+        : hides_class ? " The traffic class as received is unknown: the link does not show it."
+        : hides_level ? " The level as received is unknown: the link does not show it."
+                      : "");
+}
+
+tb_status tb_marking_check(struct tb_session *session, const struct tb_cluster *cluster,
+                           const struct tb_classes *classes, struct tb_markings *markings,
+                           struct tb_verdict *verdict, struct tb_error *err)
+{
+    TB_TRY(tb_markings_plan(cluster, classes, markings, err));
+    TB_TRY(tb_probe_markings(session->context, session->config, markings->probes,
+                             tb_markings_num_probes(markings), markings->results, err));
+    if (session->topology->rank != 0)
+        return TB_OK;
+    for (int i = 0; i < classes->count; i++)
+        summarise_class(markings, i, verdict);
+    tb_verdict_summarise(verdict,
+                         "The probes are datagrams: they speak for RC traffic only together "
+                         "with the NICs' per-priority counters.");
+    TB_TRY(tb_diagnose_mishap(markings, TB_MISHAP_REMARKED, &verdict->findings, err));
+    return tb_diagnose_mishap(markings, TB_MISHAP_DROPPED, &verdict->findings, err);
+}
+
+tb_status tb_marking_check_configured(struct tb_session *session, const struct tb_cluster *cluster,
+                                      struct tb_verdict *verdict, struct tb_error *err)
+{
+    const NicOptions *options = &session->config->nic;
+    struct tb_classes classes = {1, {{options->trafficClass, options->serviceLevel}}};
+    struct tb_markings markings = {0};
+    tb_status status = TB_OK;
+
+    if (options->trafficClass != 0 || options->serviceLevel != 0)
+        status = tb_marking_check(session, cluster, &classes, &markings, verdict, err);
+    tb_markings_release(&markings);
+    return status;
+}

@@ -1,0 +1,196 @@
+/* Proves that traffic classes arrive as sent, and what each is worth under load. See docs/qos.md.
+ */
+#include "preset.h"
+#include "presets/qos/classes.h"
+#include "presets/qos/loads.h"
+#include "presets/qos/marking.h"
+#include "presets/qos/report.h"
+#include "tb_marking_findings.h"
+#include "tb_preflight.h"
+
+struct nicqos {
+    struct tb_class_choice choice;
+    int receiver_rank;
+    int receiver_nic;
+    struct tb_fleet fleet;
+    struct tb_verdict verdict;
+    struct tb_markings markings;
+    struct tb_contention contention;
+    struct tb_loads loads;
+};
+
+static const struct tb_option options[] = {
+    {TB_OPT_GROUP(struct nicqos, choice, tb_class_options)},
+    {"NIC_WINDOW_SEC", TB_OPT_DECIMAL(struct nicqos, loads.window_sec), .fallback = "2",
+     .max = 3600, .help = "Seconds over which the shares are measured"},
+    {"NIC_RECEIVER_RANK", TB_OPT_INT(struct nicqos, receiver_rank), .fallback = "-1", .min = -1,
+     .help = "Rank of the port that the classes compete for; -1: the first that suits"},
+    {"NIC_RECEIVER_INDEX", TB_OPT_INT(struct nicqos, receiver_nic), .fallback = "-1", .min = -1,
+     .help = "Its NIC on that rank; -1: the first that suits"},
+    {TB_OPT_GROUP(struct nicqos, verdict, tb_verdict_options)},
+    {TB_OPT_GROUP(struct nicqos, fleet, tb_fleet_options)},
+    {0},
+};
+
+static tb_status check_receiver(const struct nicqos *self, struct tb_error *err)
+{
+    const struct tb_cluster *cluster = &self->fleet.cluster;
+    int num_nics = cluster->num_rails;
+
+    if (self->receiver_rank >= cluster->num_ranks)
+        return tb_error_set(err, TB_ERR_INVALID, "NIC_RECEIVER_RANK is %d, but the last rank is %d",
+                            self->receiver_rank, cluster->num_ranks - 1);
+    if (self->receiver_rank >= 0)
+        num_nics = tb_cluster_num_nics_of(cluster, self->receiver_rank);
+    if (self->receiver_nic >= num_nics)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "NIC_RECEIVER_INDEX is %d, but there are only %d NIC(s)",
+                            self->receiver_nic, num_nics);
+    return TB_OK;
+}
+
+static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct nicqos *self = settings;
+
+    TB_TRY(tb_class_choice_complete(&self->choice, &session->config->nic, err));
+    TB_TRY(tb_fleet_create(session->topology, &self->fleet, err));
+    if (self->fleet.roster.num_nics < 2)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "nicqos needs at least two NICs, since loopback passes no switch");
+    TB_TRY(check_receiver(self, err));
+    self->contention.cluster = &self->fleet.cluster;
+    self->contention.classes = &self->choice.classes;
+    self->loads.session = session;
+    self->loads.fleet = &self->fleet;
+    self->loads.contention = &self->contention;
+    return tb_verdict_open(&self->verdict, session, err);
+}
+
+static void advise_on_classes(struct tb_session *session, const struct tb_classes *classes)
+{
+    for (int i = 0; i < classes->count && tb_option_is_set("NIC_CLASSES"); i++) {
+        int traffic_class = classes->items[i].traffic_class;
+
+        if (tb_traffic_class_looks_like_dscp(traffic_class))
+            tb_session_warn(session, "%d in NIC_CLASSES means DSCP %d; DSCP %d is class %d",
+                            traffic_class, tb_traffic_class_dscp(traffic_class), traffic_class,
+                            traffic_class << 2);
+    }
+}
+
+/** Of the preflight, only what bears on classes: ports that are down, and a forced class. */
+static tb_status check_settings(struct nicqos *self, const struct tb_session *session,
+                                struct tb_error *err)
+{
+    struct tb_findings *findings = &self->verdict.findings;
+    NicOptions asked = session->config->nic;
+    struct tb_preflight preflight = {
+        session->topology, &self->fleet.cluster, &asked, findings,
+        tb_array_new(self->fleet.roster.num_nics, sizeof *preflight.oddities)};
+    tb_status status = preflight.oddities == NULL ? tb_error_no_memory(err)
+                                                  : tb_preflight_port_states(&preflight, err);
+
+    for (int i = 0, count = findings->count;
+         i < self->choice.classes.count && findings->count == count && status == TB_OK; i++) {
+        asked.trafficClass = self->choice.classes.items[i].traffic_class;
+        status = tb_preflight_forced_classes(&preflight, err);
+    }
+    free(preflight.oddities);
+    return status;
+}
+
+/** What qualify would find with its own traffic, and here only the probes can. */
+static tb_status judge_paths(struct nicqos *self, const struct tb_session *session,
+                             struct tb_error *err)
+{
+    struct tb_evidence evidence = {.cluster = &self->fleet.cluster,
+                                   .samples = &self->markings.pairs};
+    struct tb_findings *findings = &self->verdict.findings;
+
+    TB_TRY(check_settings(self, session, err));
+    TB_TRY(tb_diagnose_mishap(&self->markings, TB_MISHAP_UNREACHABLE, findings, err));
+    TB_TRY(tb_diagnose_mishap(&self->markings, TB_MISHAP_UNSENT, findings, err));
+    return tb_diagnose_untested(&evidence, findings, err);
+}
+
+static void summarise_loads(struct nicqos *self)
+{
+    const struct tb_contention *contention = &self->contention;
+
+    if (!tb_contention_tests_shares(contention))
+        return;
+    tb_verdict_summarise(
+        &self->verdict,
+        "The share was tested: for %.3g s, %d classes from %d NIC(s) filled %.1f%% of %s.",
+        self->loads.window_sec, contention->classes->count, contention->cast.num_distinct_senders,
+        100 * tb_contention_load(contention),
+        tb_part_name_of(contention->cluster, tb_part_of(TB_PART_NIC, contention->cast.receiver))
+            .text);
+    if (contention->cast.num_distinct_senders < contention->classes->count)
+        tb_verdict_summarise(&self->verdict,
+                             "Classes that share a sender also compete in its own queues.");
+}
+
+static tb_status judge_loads(struct nicqos *self, struct tb_session *session, struct tb_error *err)
+{
+    const double *expected = self->choice.expected.count > 0 ? self->choice.expected.items : NULL;
+
+    summarise_loads(self);
+    TB_TRY(tb_diagnose_priorities(&self->contention, &self->verdict.findings, err));
+    TB_TRY(tb_diagnose_shares(&self->contention, expected, &self->verdict.findings, err));
+    return tb_qos_report(session, &self->markings, &self->contention, expected, err);
+}
+
+static tb_status examine(struct nicqos *self, struct tb_session *session, struct tb_error *err)
+{
+    bool is_judge = session->topology->rank == 0;
+    tb_status status;
+
+    TB_TRY(tb_marking_check(session, &self->fleet.cluster, &self->choice.classes, &self->markings,
+                            &self->verdict, err));
+    if (is_judge) {
+        TB_TRY(judge_paths(self, session, err));
+        self->contention.cast =
+            tb_cast_choose(&self->markings, self->receiver_rank, self->receiver_nic);
+    }
+    status = tb_loads_run(&self->loads, &self->verdict.findings, err);
+    if (is_judge)
+        TB_TRY(judge_loads(self, session, err));
+    return status;
+}
+
+static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
+{
+    struct nicqos *self = settings;
+
+    tb_roster_explain_memory(&self->fleet.roster, session);
+    advise_on_classes(session, &self->choice.classes);
+    return tb_verdict_deliver(&self->verdict, session, &self->fleet.cluster,
+                              examine(self, session, err), err);
+}
+
+static void release(void *settings)
+{
+    struct nicqos *self = settings;
+
+    tb_loads_release(&self->loads);
+    tb_markings_release(&self->markings);
+    tb_verdict_release(&self->verdict);
+    tb_fleet_release(&self->fleet);
+}
+
+const struct tb_preset tb_nicqos_preset = {
+    .name = "nicqos",
+    .description =
+        "Proves that traffic classes arrive as sent, and measures their shares of a port",
+    .details = "Exits with 0 for pass or warn, 3 for fail, and 2 if it could not run.\n",
+    .heading = "QoS Related",
+    .options = options,
+    .settings_bytes = sizeof(struct nicqos),
+    .default_bytes = (size_t)32 << 20,
+    .flags = TB_PRESET_JUDGES,
+    .configure = configure,
+    .run = run,
+    .release = release,
+};

@@ -1,0 +1,261 @@
+#include "presets/qos/report.h"
+
+#include "presets/qualify/verdict.h"
+
+static bool was_run(const WindowResult *window)
+{
+    return window->durationMsec > 0;
+}
+
+static struct tb_part_name nic_name(const struct tb_contention *contention, int nic)
+{
+    return tb_part_name_of(contention->cluster, tb_part_of(TB_PART_NIC, nic));
+}
+
+static void add_titles(struct tb_table *table, const char *const *titles)
+{
+    tb_table_frame(table);
+    tb_table_rule(table, 1);
+    for (; *titles != NULL; titles++) {
+        tb_table_bar(table, table->column);
+        tb_table_add(table, " %s ", *titles);
+    }
+}
+
+static void begin_row(struct tb_table *table, struct tb_class of)
+{
+    tb_table_end_row(table);
+    tb_table_add(table, " %s ", tb_class_text(of).text);
+}
+
+static void add_count(struct tb_table *table, long long count)
+{
+    if (count < 0)
+        tb_table_add(table, " unknown ");
+    else
+        tb_table_add(table, " %lld ", count);
+}
+
+static tb_status print_markings(const struct tb_session *session,
+                                const struct tb_markings *markings, struct tb_error *err)
+{
+    static const char *const titles[] = {"Class",     "DSCP",      "Level",      "Probes", "Lost",
+                                         "Rewritten", "DSCP seen", "Level seen", NULL};
+    struct tb_table table = {0};
+
+    add_titles(&table, titles);
+    for (int i = 0; i < markings->classes.count; i++) {
+        struct tb_class sent = markings->classes.items[i];
+        struct tb_class_tally tally = tb_markings_tally(markings, i);
+
+        begin_row(&table, sent);
+        add_count(&table, tb_traffic_class_dscp(sent.traffic_class));
+        add_count(&table, sent.service_level);
+        add_count(&table, tally.num_sent);
+        add_count(&table, tally.num_sent - tally.num_received);
+        add_count(&table, tally.num_remarked);
+        add_count(&table,
+                  tally.traffic_class < 0 ? -1 : tb_traffic_class_dscp(tally.traffic_class));
+        add_count(&table, tally.service_level);
+    }
+    tb_print("Marking as received\n");
+    return tb_table_print(&table, session->table_style, err);
+}
+
+static tb_status print_priorities(const struct tb_session *session,
+                                  const struct tb_contention *contention, struct tb_error *err)
+{
+    static const char *const titles[] = {
+        "Class", "Sent on", "Received on", "Pauses at sender", "us", "Pauses from receiver",
+        "us",    NULL};
+    struct tb_table table = {0};
+    unsigned known = 0;
+
+    for (int i = 0; i < contention->classes->count; i++)
+        known |= contention->figures[i].at_sender.priorities |
+                 contention->figures[i].at_receiver.priorities;
+    if (known == 0) {
+        tb_print("Priority of RC traffic: unknown, as no per-priority counter showed it\n");
+        return TB_OK;
+    }
+    add_titles(&table, titles);
+    for (int i = 0; i < contention->classes->count; i++) {
+        const struct tb_class_figures *figures = &contention->figures[i];
+
+        begin_row(&table, contention->classes->items[i]);
+        tb_table_add(&table, " %s ", tb_priorities_text_of(figures->at_sender.priorities).text);
+        tb_table_add(&table, " %s ", tb_priorities_text_of(figures->at_receiver.priorities).text);
+        add_count(&table, figures->at_sender.pause_frames);
+        add_count(&table, figures->at_sender.pause_usec);
+        add_count(&table, figures->at_receiver.pause_frames);
+        add_count(&table, figures->at_receiver.pause_usec);
+    }
+    tb_print("Priority of RC traffic, each class alone\n");
+    return tb_table_print(&table, session->table_style, err);
+}
+
+static tb_status print_shares(const struct tb_session *session,
+                              const struct tb_contention *contention, const double *expected,
+                              struct tb_error *err)
+{
+    const char *const titles[] = {"Class",      "Sender",
+                                  "Alone GB/s", "Contended GB/s",
+                                  "Share",      expected != NULL ? "Expected" : NULL,
+                                  NULL};
+    struct tb_table table = {0};
+
+    add_titles(&table, titles);
+    tb_table_align_left(&table, 0, 1, TB_TABLE_END, 2);
+    for (int i = 0; i < contention->classes->count; i++) {
+        double share = tb_contention_share(contention, i);
+
+        begin_row(&table, contention->classes->items[i]);
+        tb_table_add(&table, " %s ", nic_name(contention, contention->cast.senders[i]).text);
+        tb_table_add(&table, " %.4g ", contention->figures[i].alone.gbPerSec);
+        tb_table_add(&table, " %.4g ", contention->figures[i].contended.gbPerSec);
+        tb_table_add(&table, isnan(share) ? " N/A " : " %.1f%% ", 100 * share);
+        if (expected != NULL)
+            tb_table_add(&table, " %.1f%% ", 100 * expected[i]);
+    }
+    tb_print("Into %s\n", nic_name(contention, contention->cast.receiver).text);
+    return tb_table_print(&table, session->table_style, err);
+}
+
+static void add_latency(struct tb_table *table, const WindowResult *ping)
+{
+    if (!was_run(ping))
+        tb_table_add(table, " N/A ");
+    else if (ping->numPings == 0)
+        tb_table_add(table, " over %.0f ", ping->worstUsec);
+    else
+        tb_table_add(table, " %.1f / %.1f ", ping->medianUsec, ping->worstUsec);
+}
+
+static tb_status print_latencies(const struct tb_session *session,
+                                 const struct tb_contention *contention, struct tb_error *err)
+{
+    static const char *const titles[] = {"Class", "Idle", NULL};
+    const struct tb_classes *classes = contention->classes;
+    int num_loads = classes->count > 1 ? classes->count : 0;
+    struct tb_table table = {0};
+
+    add_titles(&table, titles);
+    for (int load = 0; load < num_loads; load++) {
+        tb_table_bar(&table, table.column);
+        tb_table_add(&table, " Port full of %s ", tb_class_text(classes->items[load]).text);
+    }
+    for (int i = 0; i < classes->count; i++) {
+        begin_row(&table, classes->items[i]);
+        add_latency(&table, &contention->figures[i].idle_ping);
+        for (int load = 0; load < num_loads; load++)
+            add_latency(&table, &contention->figures[i].loaded_pings[load]);
+    }
+    tb_print("Round trip of a small message in us, median / worst\n");
+    return tb_table_print(&table, session->table_style, err);
+}
+
+static json_t *count_to_json(int64_t count)
+{
+    return count < 0 ? json_null() : json_integer(count);
+}
+
+static json_t *nic_to_json(const struct tb_contention *contention, int nic)
+{
+    const struct tb_cluster *cluster = contention->cluster;
+
+    return contention->cast.receiver < 0 ? json_null()
+                                         : tb_verdict_place(cluster, cluster->nics[nic].rank, nic);
+}
+
+static json_t *priority_to_json(const struct tb_priority_use *use)
+{
+    json_t *priorities;
+
+    if (use->priorities == 0)
+        return json_null();
+    priorities = json_array();
+    for (int priority = 0; priority < TB_NUM_PRIORITIES; priority++) {
+        if (use->priorities >> priority & 1U)
+            json_array_append_new(priorities, json_integer(priority));
+    }
+    return json_pack("{so so so}", "priorities", priorities, "pauseFrames",
+                     count_to_json(use->pause_frames), "pauseUsec", count_to_json(use->pause_usec));
+}
+
+static json_t *ping_to_json(const WindowResult *ping)
+{
+    if (!was_run(ping))
+        return json_null();
+    return json_pack("{si sf sf}", "numPings", ping->numPings, "medianUsec", ping->medianUsec,
+                     "worstUsec", ping->worstUsec);
+}
+
+static json_t *probes_to_json(struct tb_class_tally tally)
+{
+    // clang-format off
+    return json_pack("{sI sI sI so so}",
+                     "numSent", (json_int_t)tally.num_sent,
+                     "numLost", (json_int_t)(tally.num_sent - tally.num_received),
+                     "numRemarked", (json_int_t)tally.num_remarked,
+                     "seenTrafficClass", tb_json_index(tally.traffic_class),
+                     "seenServiceLevel", tb_json_index(tally.service_level));
+    // clang-format on
+}
+
+static json_t *class_to_json(const struct tb_session *session, const struct tb_markings *markings,
+                             const struct tb_contention *contention, const double *expected,
+                             int number)
+{
+    const struct tb_class_figures *figures = &contention->figures[number];
+    struct tb_class of = contention->classes->items[number];
+    json_t *loaded = json_array();
+
+    for (int load = 0; load < contention->classes->count; load++)
+        json_array_append_new(loaded, ping_to_json(&figures->loaded_pings[load]));
+    // clang-format off
+    return json_pack("{si si si so sb so so so so so so so so so so}",
+        "trafficClass", of.traffic_class,
+        "dscp", tb_traffic_class_dscp(of.traffic_class),
+        "serviceLevel", of.service_level,
+        "share", tb_json_figure(true, tb_contention_share(contention, number)),
+        "shareTested", tb_contention_tests_shares(contention),
+        "expectedShare", expected != NULL ? json_real(expected[number]) : json_null(),
+        "aloneGbPerSec", tb_json_figure(was_run(&figures->alone), figures->alone.gbPerSec),
+        "contendedGbPerSec", tb_json_figure(contention->is_measured, figures->contended.gbPerSec),
+        "idleLatency", ping_to_json(&figures->idle_ping),
+        "loadedLatency", loaded,
+        "probes", probes_to_json(tb_markings_tally(markings, number)),
+        "senderPriority", priority_to_json(&figures->at_sender),
+        "receiverPriority", priority_to_json(&figures->at_receiver),
+        "sender", nic_to_json(contention, contention->cast.senders[number]),
+        "link", tb_json_link(session->topology, &figures->link));
+    // clang-format on
+}
+
+static void write_json(struct tb_session *session, const struct tb_markings *markings,
+                       const struct tb_contention *contention, const double *expected)
+{
+    double load = tb_contention_load(contention);
+    json_t *classes = json_array();
+
+    for (int i = 0; i < contention->classes->count; i++)
+        json_array_append_new(classes, class_to_json(session, markings, contention, expected, i));
+    tb_session_set_json(session, "classes", classes);
+    tb_session_set_json(session, "shareTested",
+                        json_boolean(tb_contention_tests_shares(contention)));
+    tb_session_set_json(session, "receiver", nic_to_json(contention, contention->cast.receiver));
+    tb_session_set_json(session, "receiverLoad", tb_json_figure(load > 0, load));
+}
+
+tb_status tb_qos_report(struct tb_session *session, const struct tb_markings *markings,
+                        const struct tb_contention *contention, const double *expected,
+                        struct tb_error *err)
+{
+    write_json(session, markings, contention, expected);
+    TB_TRY(print_markings(session, markings, err));
+    if (!contention->is_measured)
+        return TB_OK;
+    TB_TRY(print_priorities(session, contention, err));
+    TB_TRY(print_shares(session, contention, expected, err));
+    return print_latencies(session, contention, err);
+}

@@ -1,0 +1,13 @@
+/* The tables of nicqos, and its keys in the JSON file. */
+#ifndef TB_CLIENT_PRESETS_QOS_REPORT_H
+#define TB_CLIENT_PRESETS_QOS_REPORT_H
+
+#include "session.h"
+#include "tb_contention.h"
+
+/** On rank 0. @param expected as for tb_diagnose_shares() */
+tb_status tb_qos_report(struct tb_session *session, const struct tb_markings *markings,
+                        const struct tb_contention *contention, const double *expected,
+                        struct tb_error *err);
+
+#endif

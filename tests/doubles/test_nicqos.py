@@ -1,0 +1,202 @@
+"""nicqos, and the marking probe of qualify, on simulated NICs and switch ports."""
+
+import pytest
+
+from support import doubles, nic_runs, product, verdicts
+from support.nic_presets import fabric_of
+from support.verbs_double import ROCE_V1, ROCE_V2, nic
+
+QUICK = {"NIC_WINDOW_SEC": 0.04, "NIC_TIMEOUT_SEC": 0.5, "NIC_QP_TIMEOUT": 8, "NIC_DSCP": 26}
+MEGABYTE = 10**6
+
+
+def cluster(directory, faults=None, nodes=2, nics=2, **common):
+    """`faults` maps (rank, NIC) to that port's own settings."""
+    return fabric_of(directory, *(
+        [nic(**common | (faults or {}).get((rank, index), {})) for index in range(nics)]
+        for rank in range(nodes)))
+
+
+def nicqos(fabric, **env):
+    return verdicts.agreed(fabric.run("nicqos", "64K", env=QUICK | env))
+
+
+def column(outcome, key):
+    return [item[key] for item in outcome.json["classes"]]
+
+
+def test_a_clean_fabric_passes_and_ecn_marks_are_no_rewrite(tmp_path):
+    outcome = nicqos(cluster(tmp_path, {(1, 0): {"rx_class": 107}}), NIC_CLASSES="104:3, 106:4")
+    assert outcome.json["verdict"] == "pass"
+    assert column(outcome, "trafficClass") == [104, 106]
+    assert column(outcome, "serviceLevel") == [3, 4]
+    assert [(item["numSent"], item["numLost"], item["numRemarked"], item["seenServiceLevel"])
+            for item in column(outcome, "probes")] == [(32, 0, 0, None)] * 2
+    assert [link["trafficClass"] for link in column(outcome, "link")] == [104, 106]
+    assert column(outcome, "sender")[0] != column(outcome, "sender")[1]
+    assert sum(column(outcome, "share")) == pytest.approx(1)
+    assert "The level as received is unknown" in outcome.out
+    assert "they speak for RC traffic only together with" in " ".join(outcome.out.split())
+
+
+@pytest.mark.parametrize("nodes", [2, 5])
+@pytest.mark.parametrize("fault, blame", [
+    ({"rx_class": 0}, "remarked nic 1 mlx5_1 rx"),
+    ({"tx_class": 0}, "remarked nic 1 mlx5_1 tx"),
+    ({"rx_class": 40, "tx_class": 40}, "remarked nic 1 mlx5_1 both"),
+    ({"dropped_class": 104}, "dropped nic 1 mlx5_1 both"),
+    ({"cut": True}, "unreachable nic 1 mlx5_1 both"),
+    ({"rtr_timeout_ms": 1}, "unreachable nic 1 mlx5_1 both"),
+])
+def test_one_port_gives_one_finding(tmp_path, nodes, fault, blame):
+    outcome = nicqos(cluster(tmp_path, {(1, 1): fault}, nodes))
+    assert verdicts.blamed(outcome) == [blame]
+    assert verdicts.blamed(outcome, "warn") == []
+
+
+@pytest.mark.parametrize("nodes, nics", [(1, 3), (2, 1), (2, 2), (4, 2)])
+@pytest.mark.parametrize("fault, kind", [({"rx_class": 40}, "remarked"),
+                                         ({"dropped_class": 104}, "dropped")])
+def test_a_rule_on_every_port_is_the_fabrics(tmp_path, nodes, nics, fault, kind):
+    outcome = nicqos(cluster(tmp_path, None, nodes, nics, **fault))
+    assert verdicts.blamed(outcome) == [f"{kind} fabric"]
+    assert verdicts.findings(outcome)[0]["sentTrafficClass"] == 104
+    assert (column(outcome, "share") == [None, None]) == (kind == "dropped")
+
+
+@pytest.mark.parametrize("gid", [(ROCE_V2, "ipv4"), (ROCE_V2, "ipv6"), (ROCE_V1, "link-local")])
+def test_the_class_is_read_from_every_kind_of_header(tmp_path, gid):
+    outcome = nicqos(cluster(tmp_path, {(0, 0): {"rx_class": 184}}, gids={0: gid}),
+                     NIC_CLASSES=104)
+    [finding] = verdicts.findings(outcome)
+    assert verdicts.blamed(outcome) == ["remarked nic 0 mlx5_0 rx"]
+    assert (finding["sentTrafficClass"], finding["seenTrafficClass"]) == (104, 184)
+    assert "Class 104 (DSCP 26) arrived as class 184 (DSCP 46)" in finding["evidence"]
+    assert outcome.json["receiver"]["nic"] == "mlx5_1"
+
+
+@pytest.mark.parametrize("grh_required", [False, True])
+def test_infiniband_shows_the_level_and_no_class(tmp_path, grh_required):
+    fabric = cluster(tmp_path, {(1, 0): {"tx_level": 0}, (0, 1): {"dropped_level": 5}}, nodes=4,
+                     infiniband=True, grh_required=grh_required)
+    outcome = nicqos(fabric, NIC_DSCP=0, NIC_CLASSES="0:3,0:5")
+    assert verdicts.blamed(outcome) == ["dropped nic 0 mlx5_1 both", "remarked nic 1 mlx5_0 tx"]
+    finding = next(item for item in outcome.json["findings"] if item["kind"] == "remarked")
+    assert (finding["sentServiceLevel"], finding["seenServiceLevel"]) == (3, 0)
+    assert [item["seenTrafficClass"] for item in column(outcome, "probes")] == [None, None]
+
+
+def test_rails_that_are_kept_apart_pass(tmp_path):
+    outcome = nicqos(cluster(tmp_path, {(rank, 1): {"network": 1} for rank in range(2)}))
+    assert outcome.json["verdict"] == "pass"
+    assert "unreachable fabric" in verdicts.blamed(outcome, "info")
+    assert column(outcome, "sender")[0] == column(outcome, "sender")[1]
+
+
+def test_a_forced_class_is_a_warning(tmp_path):
+    forced = {"files": {"tc/1/traffic_class": "Global tclass=104"}}
+    outcome = nicqos(cluster(tmp_path, {(1, 0): forced}))
+    assert verdicts.blamed(outcome, "warn") == ["config nic 1 mlx5_0 both"]
+    assert "forces traffic class 104, which overrides 0" in verdicts.evidence(outcome, "warn")
+
+
+def test_probes_for_each_nic_do_not_grow_with_the_cluster(tmp_path):
+    fabric = cluster(tmp_path, nodes=16)
+    assert nicqos(fabric).json["verdict"] == "pass"
+    assert {node.log.counts()["ibv_create_ah"] for node in fabric.nodes} == {2 * 4 * 2 * 4}
+
+
+@pytest.mark.parametrize("env, tested, blamed, warned", [
+    ({"NIC_LINE_RATE": "165M", "NIC_EXPECT_SHARE": "75,25"}, True, [], []),
+    ({"NIC_LINE_RATE": "165M", "NIC_EXPECT_SHARE": "65,35"}, True, ["share nic 0 mlx5_0 rx"], []),
+    ({"NIC_EXPECT_SHARE": "50,50"}, False, [], ["untested fabric"]),
+    ({}, False, [], []),
+])
+def test_shares_are_judged_only_at_a_full_port(tmp_path, env, tested, blamed, warned):
+    senders = {(1, 0): {"tx_bytes_per_sec": 15 * MEGABYTE},
+               (1, 1): {"tx_bytes_per_sec": 5 * MEGABYTE}}
+    outcome = nicqos(cluster(tmp_path, senders), NIC_WINDOW_SEC=0.8, NIC_TIMEOUT_SEC=10, **env)
+    assert column(outcome, "share") == pytest.approx([0.75, 0.25], abs=0.03)
+    assert column(outcome, "aloneGbPerSec") == pytest.approx([0.015, 0.005], rel=0.15)
+    assert outcome.json["shareTested"] is tested
+    assert ("The share was not tested" in outcome.out) is not tested
+    assert (verdicts.blamed(outcome), verdicts.blamed(outcome, "warn")) == (blamed, warned)
+
+
+def test_the_receiver_can_be_chosen_and_can_read(tmp_path):
+    outcome = nicqos(cluster(tmp_path, nodes=3), NIC_RECEIVER_RANK=2, NIC_RECEIVER_INDEX=1,
+                     USE_REMOTE_READ=1, NUM_QUEUE_PAIRS=3)
+    assert {(link["operation"], link["dst"]["rank"], link["dst"]["nic"], link["numQueuePairs"])
+            for link in column(outcome, "link")} == {("read", 2, "mlx5_1", 3)}
+    assert sorted(sender["rank"] for sender in column(outcome, "sender")) == [0, 1]
+
+
+def test_a_load_that_fails_is_a_finding(tmp_path):
+    outcome = nicqos(cluster(tmp_path, {(1, 0): {"switch_mtu": 1024}}))
+    assert verdicts.blamed(outcome) == ["unreachable pair 1 mlx5_0 tx"]
+    assert column(outcome, "share") == [None, None]
+
+
+@pytest.mark.parametrize("function, call", [
+    ("ibv_reg_mr", 1), ("ibv_create_cq", 1), ("ibv_create_cq", 2), ("ibv_create_qp", 1),
+    ("ibv_modify_qp", 2), ("ibv_post_recv", 3), ("ibv_create_ah", 2), ("ibv_post_send", 2),
+    ("ibv_poll_cq", 1)])
+def test_a_failed_call_is_an_error_and_no_loss(tmp_path, function, call):
+    fabric = cluster(tmp_path)
+    fabric.nodes[1].env = doubles.combine(fabric.nodes[1].env, doubles.fail(function, call))
+    outcome = nicqos(fabric)
+    assert {item["kind"] for item in verdicts.findings(outcome)} == {"errors"}
+    assert "host1 mlx5_" in verdicts.evidence(outcome)
+
+
+@pytest.mark.parametrize("env, words", [
+    ({"NIC_CLASSES": "256"}, "NIC_CLASSES must be"),
+    ({"NIC_CLASSES": "104:16"}, "NIC_CLASSES must be"),
+    ({"NIC_CLASSES": "104,"}, "NIC_CLASSES must be"),
+    ({"NIC_CLASSES": "1,2,3,4,5,6,7,8,9"}, "NIC_CLASSES must be"),
+    ({"NIC_CLASSES": "104:0,104"}, "lists 104 twice"),
+    ({"NIC_EXPECT_SHARE": "3,1"}, "adding up to 100"),
+    ({"NIC_EXPECT_SHARE": "50,25,25"}, "has 3 share(s), but NIC_CLASSES has 2"),
+    ({"NIC_RECEIVER_RANK": 1}, "the last rank is 0"),
+    ({"NIC_RECEIVER_INDEX": 2}, "only 2 NIC(s)"),
+    ({"TB_NIC_FILTER": "mlx5_0"}, "at least two NICs"),
+])
+def test_bad_settings_are_refused(tmp_path, env, words):
+    [outcome] = product.finish_ranks(cluster(tmp_path, nodes=1).start("nicqos", env=QUICK | env))
+    assert outcome.status == 2
+    assert words in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize("faults, common, blamed", [
+    ({(1, 1): {"rx_class": 0}}, {}, ["remarked nic 1 mlx5_1 rx"]),
+    ({(1, 1): {"dropped_class": 104}}, {}, ["dropped nic 1 mlx5_1 both"]),
+    ({}, {"dropped_class": 104}, ["dropped fabric"]),
+    ({(1, 1): {"cut": True}}, {}, ["unreachable nic 1 mlx5_1 both"]),
+])
+def test_qualify_probes_a_class_that_is_set(tmp_path, faults, common, blamed):
+    fabric = cluster(tmp_path, faults, tx_bytes_per_sec=10 * MEGABYTE, **common)
+    env = nic_runs.ONE_PASS | {"NIC_TIMEOUT_SEC": 0.5, "NIC_QP_TIMEOUT": 8, "NIC_DSCP": 26,
+                               "NIC_LINE_RATE": "82M", "QUALIFY_MIN_RATIO": 0.3}
+    outcome = verdicts.agreed(fabric.run("qualify", "256K", env=env))
+    assert [item for item in verdicts.blamed(outcome) if not item.startswith("slow")] == blamed
+
+
+def test_qualify_sends_no_probes_without_a_class(tmp_path):
+    fabric = cluster(tmp_path)
+    verdicts.agreed(fabric.run("qualify", "64K", env=nic_runs.ONE_PASS))
+    assert "ibv_create_ah" not in fabric.nodes[0].log.counts()
+
+
+def test_flow_labels_step_across_queue_pairs_at_both_ends(tmp_path):
+    fabric = cluster(tmp_path, nics=1)
+    [transfer] = nic_runs.passed(nic_runs.transfer(fabric, "64K", 3, NIC_FLOW_LABEL="0xffffe"))
+    labels = [0xffffe, 0xfffff, 1]
+    assert (transfer["link"]["flowLabels"], transfer["link"]["flowLabelsFixed"]) == (labels, True)
+    for node in fabric.nodes:
+        assert [call["flow_label"] for call in node.rtr_calls()] == labels
+
+
+def test_infiniband_has_no_use_for_a_flow_label(tmp_path):
+    outcome = nic_runs.transfer(cluster(tmp_path, nics=1, infiniband=True), "64K", NIC_FLOW_LABEL=7)
+    assert nic_runs.passed(outcome)[0]["link"]["flowLabels"] is None
+    assert "NIC_FLOW_LABEL chooses no path" in nic_runs.messages(outcome, "[WARN]")
