@@ -132,7 +132,7 @@ def report(label: str, figures: Sequence[float], unit: str, target: str, met: bo
 
 def compare_all(ours: Ours, driver: Driver, rounds: int) -> list[bool]:
     sms = driver.num_sms
-    few, many = [8, 16, 32, 64, sms], [2 * sms, 4 * sms, 4096, 16384, 32768, 65536]
+    few, many = [8, 16, 32, 64, sms], [2 * sms, 4 * sms, 4096, 16384, 32768, 65536, 131072]
     cases = [("G0 G0 G0", ours.best_count("G0 G0 G0", [sms, *many]), 1.0), ("G0 G0 G0", sms, 0.97)]
     cases += [(route, ours.best_count(route, few + many), 0.97)
               for route in ("C0 G0 G0", "G0 G0 C0")]

@@ -7,15 +7,18 @@
 #include "tb_topology.h"
 
 #define TB_GFX_MIN_BLOCK_SIZE 64
+#define TB_GFX_VECTOR_BYTES   16
 
-/* Every kernel leaves room for this many of its threads on a CU at once, at least. */
+/* The threads that a CU runs at once, at least, unless each needs more than its share of registers.
+ */
 #define TB_GFX_THREADS_PER_CU 1024
 
 /** All that a GPU's GFX Transfers ask of it. A unit is a SubExecutor that has bytes to move. */
 struct tb_gfx_load {
     int64_t num_units;
     size_t max_unit_bytes;
-    bool sums; /* some Transfer has several sources or destinations */
+    bool sums;         /* some Transfer has several sources or destinations */
+    bool is_even_copy; /* one Transfer copies whole vectors, the same number in each unit */
 };
 
 struct tb_gfx_shape {
@@ -79,6 +82,20 @@ static inline int tb_gfx_default_block_size(const GpuInfo *gpu, const GfxOptions
     return TB_MIN(size, tb_gfx_roomy_block_size(gfx->unrollFactor, gfx->wordSize));
 }
 
+/** Whether each thread should copy one vector: on an H200, only that equals the driver's copy. */
+static inline bool tb_gfx_suits_lean(const GpuInfo *gpu, const GfxOptions *gfx,
+                                     struct tb_gfx_load load)
+{
+    int64_t block_size = (int64_t)(load.max_unit_bytes / TB_GFX_VECTOR_BYTES);
+    bool all_is_free = gfx->blockSize == 0 && gfx->unrollFactor == 0 && gfx->wordSize == 4 &&
+                       gfx->seType == 0 && gfx->useSingleTeam <= 0 &&
+                       gfx->gfxKernel != GFX_KERNEL_REDUCE;
+
+    return tb_gpu_is_nvidia(gpu) && all_is_free && load.is_even_copy &&
+           (block_size == 128 || block_size == 256) &&
+           load.num_units * block_size > (int64_t)gpu->numCus * TB_GFX_THREADS_PER_CU;
+}
+
 static inline struct tb_gfx_shape tb_gfx_choose_shape(const GpuInfo *gpu, const GfxOptions *gfx,
                                                       struct tb_gfx_load load)
 {
@@ -90,6 +107,10 @@ static inline struct tb_gfx_shape tb_gfx_choose_shape(const GpuInfo *gpu, const 
     shape.unit_size = gfx->seType == 0 ? shape.block_size : gpu->warpSize;
     shape.unroll = gfx->unrollFactor > 0 ? gfx->unrollFactor : tb_gfx_default_unroll(gpu, load);
     shape.word_size = gfx->wordSize;
+    if (tb_gfx_suits_lean(gpu, gfx, load)) {
+        shape.unit_size = shape.block_size = (int)(load.max_unit_bytes / TB_GFX_VECTOR_BYTES);
+        shape.unroll = 1;
+    }
     /* Bytes that fill no tile move without unrolling, so tiles shrink to fit. */
     while (tb_gfx_tile_bytes(shape) > load.max_unit_bytes) {
         if (block_is_free && shape.block_size > TB_GFX_MIN_BLOCK_SIZE)
@@ -102,12 +123,23 @@ static inline struct tb_gfx_shape tb_gfx_choose_shape(const GpuInfo *gpu, const 
     return shape;
 }
 
-/** Whether some blocks must wait for others to end. */
-static inline bool tb_gfx_blocks_queue(const GpuInfo *gpu, struct tb_gfx_shape shape,
-                                       int64_t num_units)
+/** Whether the kernel is one that spends a whole CU's registers on fewer threads than usual. */
+static inline bool tb_gfx_is_narrow(struct tb_gfx_shape shape)
 {
+    int roomy_size = tb_gfx_roomy_block_size(shape.unroll, shape.word_size);
+
+    return roomy_size < TB_MAX_BLOCK_SIZE && shape.block_size <= roomy_size;
+}
+
+/** Whether some blocks may have to wait for others to end. */
+static inline bool tb_gfx_blocks_queue(int num_cus, struct tb_gfx_shape shape, int64_t num_units)
+{
+    int threads_per_cu = tb_gfx_is_narrow(shape)
+                             ? tb_gfx_roomy_block_size(shape.unroll, shape.word_size)
+                             : TB_GFX_THREADS_PER_CU;
+
     return tb_gfx_num_blocks(shape, num_units) >
-           (int64_t)gpu->numCus * (TB_GFX_THREADS_PER_CU / shape.block_size);
+           (int64_t)num_cus * (threads_per_cu / shape.block_size);
 }
 
 /**

@@ -108,7 +108,12 @@ def test_a_batch_has_a_copy_for_each_sub_executor_and_destination(run, gpus):
 @pytest.mark.parametrize("gpus, count, env, launch", [
     (cuda, 8, {}, ("tb_copy_w4_u8", 8, 1024)),
     (cuda, 132, {}, ("tb_copy_w4_u4", 132, 1024)),
-    (cuda, 65536, {}, ("tb_copy_w4_u4", 65536, 64)),
+    (cuda, 32768, {}, ("tb_copy_w4_u4", 32768, 128)),
+    (cuda, 65536, {}, ("tb_copy_lean", 65536, 256)),
+    (cuda, 131072, {}, ("tb_copy_lean", 131072, 128)),
+    (cuda, 65536, {"GFX_UNROLL": 4}, ("tb_copy_w4_u4", 65536, 64)),
+    (cuda, 65536, {"GFX_BLOCK_SIZE": 128}, ("tb_copy_w4_u2", 65536, 128)),
+    (cuda, 65536, {"GFX_KERNEL": 0}, ("tb_sum_w4_u4", 65536, 64)),
     (cuda, 8, {"GFX_BLOCK_SIZE": 192, "GFX_UNROLL": 3, "GFX_WORD_SIZE": 2, "GFX_KERNEL": 0},
      ("tb_sum_w2_u3", 8, 192)),
     (cuda, 8, {"GFX_UNROLL": 32}, ("tb_copy_w4_u32_narrow", 8, 256)),
@@ -122,11 +127,45 @@ def test_the_kernel_has_the_shape_that_was_set_or_the_best(run, gpus, count, env
     assert done.launches() == [launch]
 
 
-@pytest.mark.parametrize("count, num_launches", [(132, 1), (4096, 5)])
-def test_blocks_that_queue_do_not_repeat_their_share_from_the_cache(run, count, num_launches):
-    done = run(cuda(fast=True), f"1 {count} (G0 G0 G0)", "256M", NUM_SUBITERATIONS=5).passed()
+@pytest.mark.parametrize("line, size, env, is_lean", [
+    ("1 2100 (G0 G0 G0)", 2100 * 2048, {}, True),
+    ("1 16 (C0 G0 G0)", 65536, {"BYTE_OFFSET": 48, "NUM_SUBITERATIONS": 2}, True),
+    ("1 16 (G0 G0 G0)", 65536, {"BYTE_OFFSET": 8}, False),
+    ("1 16 (G0 G0 G0)", 65536 + 16, {}, False),
+    ("1 16 (G0 G0 G0)", 65536, {"BLOCK_BYTES": 1000}, False),
+    ("1 16 (G0 G0 G0G0)", 65536, {}, False),
+    ("1 16 (N G0 G0)", 65536, {}, False),
+    ("2 16 (G0 G0 G0) (G0 G0 G0)", 65536, {}, False),
+])
+def test_only_an_even_copy_gets_the_lean_kernel(run, line, size, env, is_lean):
+    done = run(cuda(cus=2, local_gbps=5, host_gbps=5), line, size, **env).passed()
+    assert {kernel == "tb_copy_lean" for kernel, _, _ in done.launches()} == {is_lean}
+    assert done.figures()[0] == pytest.approx(5, rel=0.1)
+
+
+@pytest.mark.parametrize("gpus, line, env, num_launches", [
+    (cuda, "1 132 (G0 G0 G0)", {}, 1),
+    (cuda, "1 4096 (G0 G0 G0)", {}, 5),
+    (cuda, "1 132 (G0 G0 G0)", {"GFX_UNROLL": 32}, 1),
+    (cuda, "1 133 (G0 G0 G0)", {"GFX_UNROLL": 32}, 5),
+    (cuda, "1 396 (G0 T0 G0)", {"TDM_LDS_BYTES": 57600}, 1),
+    (cuda, "1 397 (G0 T0 G0)", {"TDM_LDS_BYTES": 57600}, 5),
+    (hip, "1 64 (G0 G0 G0)", {"CU_MASK": "0-1"}, 1),
+    (hip, "1 65 (G0 G0 G0)", {"CU_MASK": "0-1"}, 5),
+    (hip, "2 152 (G0 G0.1 G0) (G0 G0.2 G0)", {}, 1),
+    (hip, "2 77 (G0 G0.1 G0) (G0 G0.1 G0)", {}, 5),
+])
+def test_blocks_that_queue_do_not_repeat_their_share_from_the_cache(run, gpus, line, env,
+                                                                    num_launches):
+    done = run(gpus(fast=True), line, "256M", NUM_SUBITERATIONS=5, **env).passed()
     assert len(done.launches()) == num_launches
-    assert done.figures() == pytest.approx([2000], rel=0.02)
+    assert done.figures()[0] == pytest.approx(2000, rel=0.02)
+
+
+@pytest.mark.parametrize("executor", ["G0", "T0"])
+def test_a_kernel_within_one_step_of_the_clock_is_timed_by_its_events(run, executor):
+    done = run(cuda(clock_step=1_000_000), f"1 1 (G0 {executor} G0)", "4K").passed()
+    assert done.figures() == pytest.approx([4096 / (2000 + 4096 / 50)], rel=0.002)
 
 
 @pytest.mark.parametrize("line, env, cus", [
@@ -200,6 +239,7 @@ def test_rdma_writes_are_flushed_where_the_gpu_does_not_order_them(run, ordered)
     (hip, {"kinds": "GM"}, "1 1 (F0 G0 G0)", {}, "fine-grained GPU"),
     (hip, {"arch": "gfx803"}, "1 1 (G0 G0 G0)", {}, "rebuild with GPU_TARGETS=gfx803"),
     (cuda, {"arch": "sm_60"}, "1 1 (G0 G0 G0)", {}, "rebuild with GPU_TARGETS=sm_60"),
+    (cuda, {"driver": 11}, "1 1 (G0 G0 G0)", {}, "the driver is for CUDA 11 and this build for"),
     (cuda, {"arch": "sm_80"}, "1 1 (G0 T0 G0)", {}, "sm_90 or later, and GPU 0 is sm_80"),
     (cuda, {}, "1 1 (G0 T0 G0)", {"TDM_LDS_BYTES": 232449}, "range 64..232448"),
     (cuda, {}, "1 1 (G0 G0.0 G0)", {}, "needs an AMD GPU"),

@@ -40,6 +40,11 @@ def test_a_dma_buf_holds_its_whole_buffer(tmp_path, runtime):
     check(tmp_path, "export", 0, 20, gpu_double.RUNTIMES[runtime](2))
 
 
+def test_a_gpu_without_dma_buf_skips_that_check(tmp_path):
+    with pytest.raises(pytest.skip.Exception, match="offers no dma-buf"):
+        check(tmp_path, "export", 0, 1, gpu_double.cuda(dmabuf=False))
+
+
 def test_probes_report_what_the_gpu_does(tmp_path):
     printed, log = check(tmp_path, "probes", 0, 1, gpu_double.hip(cu_gbps=25, clock_skew=10))
     figures = json.loads(printed.splitlines()[0])
@@ -64,4 +69,6 @@ def test_the_benchmark_compares_like_with_like():
     ratios = [float(ratio) for ratio in re.findall(r"median ratio ([\d.]+)", done.stdout)]
     # A simulated kernel differs from a copy only by the 2 us of its launch.
     assert ratios == pytest.approx([0.971] * 2 + [0.993] * 2 + [1] * 3, abs=0.002), done
+    # Output that came all at once would make this negative, and its target could not be missed.
+    assert float(re.findall(r"beyond its iterations: median (\S+)", done.stdout)[0]) > 0
     assert len(done.stdout.splitlines()) == 14 and not done.stderr

@@ -44,7 +44,9 @@ static int run_seeds(struct tb_context *context, check_case *check, uint64_t fir
 
         if (check(context, &random, &err) != TB_OK) {
             printf("seed %llu: %s\n", (unsigned long long)seed, err.message);
-            return EXIT_FAILURE;
+            /* Many healthy GPUs have no dma-buf. */
+            return check == check_export && err.status == TB_ERR_UNSUPPORTED ? EXIT_SKIP
+                                                                             : EXIT_FAILURE;
         }
     }
     printf("%llu cases passed\n", (unsigned long long)count);

@@ -70,6 +70,17 @@ def test_no_figure_exceeds_the_memory(gpu, route, passes_over_memory, blocks_per
     assert 0 < figure * passes_over_memory <= peak_gbps(gpu)
 
 
+@pytest.mark.parametrize("block_bytes", [2048, 4096])
+def test_a_vector_for_each_thread_is_timed_to_its_end(gpu, block_bytes):
+    outcome = product.run("cmdline", "1G", f"1 {(1 << 30) // block_bytes} (G0 G0 G0)", env=ENV,
+                          with_json=True)
+    assert outcome.status == 0, outcome.out + outcome.err
+    by_clock, by_events = (outcome.json["tests"][0][level][0]["avgBandwidthGbPerSec"]
+                           for level in ("transfers", "executors"))
+    assert 2 * by_clock <= peak_gbps(gpu)
+    assert by_clock == pytest.approx(by_events, rel=0.1)
+
+
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
 def test_compute_sanitizer_finds_nothing(gpu, tool):
     sanitizer = shutil.which("compute-sanitizer")

@@ -26,6 +26,7 @@ COMMON = {
     "host_access": False,     # the CPU can touch its memory, as with a real large BAR
     "local_gbps": 2000, "peer_gbps": 50, "host_gbps": 50, "cu_gbps": 50,
     "corrupts": False,        # its kernels and GPU-to-GPU copies get the last word wrong
+    "clock_step": 1,          # ticks by which its clock moves at a time
     "hangs": "never",         # or "transfers" (the same ones never finish), or "always"
 }
 
@@ -68,9 +69,9 @@ def hip(count=1, each=None, fast=False, rocm=(7, 1), **gpu):
     return _settings("hip", rocm[0] * 10**7 + rocm[1] * 10**5, count, each, fast, AMD | gpu)
 
 
-def cuda(count=1, each=None, fast=False, **gpu):
-    """The same for NVIDIA GPUs."""
-    return _settings("cuda", 0, count, each, fast, NVIDIA | gpu)
+def cuda(count=1, each=None, fast=False, driver=0, **gpu):
+    """The same for NVIDIA GPUs. `driver` is a major version of CUDA; 0 is that of the build."""
+    return _settings("cuda", driver * 1000, count, each, fast, NVIDIA | gpu)
 
 
 def none():

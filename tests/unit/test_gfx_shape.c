@@ -10,7 +10,8 @@ static struct tb_gfx_shape shape_for(const GpuInfo *gpu, const ConfigOptions *co
                                      size_t num_bytes)
 {
     return tb_gfx_choose_shape(
-        gpu, &config->gfx, (struct tb_gfx_load){num_units, num_bytes / (size_t)num_units, false});
+        gpu, &config->gfx,
+        (struct tb_gfx_load){num_units, num_bytes / (size_t)num_units, false, false});
 }
 
 UNIT_TEST(default_blocks_all_run_at_once_for_as_long_as_they_can)
@@ -20,7 +21,7 @@ UNIT_TEST(default_blocks_all_run_at_once_for_as_long_as_they_can)
     for (int count = 1; count <= 4 * h200.numCus + 1; count++) {
         struct tb_gfx_shape shape = shape_for(&h200, &config, count, 256 * MIB);
 
-        assert_int_equal(tb_gfx_blocks_queue(&h200, shape, count), count > 4 * h200.numCus);
+        assert_int_equal(tb_gfx_blocks_queue(h200.numCus, shape, count), count > 4 * h200.numCus);
         assert_int_equal(shape.block_size, count <= 132 ? 1024 : count <= 264 ? 512 : 256);
     }
     assert_int_equal(shape_for(&mi250, &config, 8, 256 * MIB).unroll, 8);

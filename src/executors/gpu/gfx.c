@@ -87,9 +87,18 @@ static tb_status spread_cu_mask(struct tb_executor *executor, const GpuInfo *gpu
     return TB_OK;
 }
 
+static bool is_even_copy(const struct tb_kernel_task *task)
+{
+    return task->num_srcs == 1 && task->num_dsts == 1 &&
+           task->run_words * task->num_units == task->end_word - task->first_word &&
+           (task->first_word | task->run_words) * sizeof(float) % TB_GFX_VECTOR_BYTES == 0;
+}
+
 static struct tb_gfx_load measure_load(const struct tb_kernel_state *state)
 {
-    struct tb_gfx_load load = {.num_units = tb_kernel_count_units(state)};
+    struct tb_gfx_load load = {.num_units = tb_kernel_count_units(state),
+                               .is_even_copy =
+                                   state->common.num_tasks == 1 && is_even_copy(state->tasks)};
 
     for (int i = 0; i < state->common.num_tasks; i++) {
         const struct tb_kernel_task *task = &state->tasks[i];
@@ -105,7 +114,6 @@ static void name_kernel(struct tb_executor *executor, struct tb_gfx_shape shape,
                         struct tb_kernel_choice *choice)
 {
     int wanted = executor->config->gfx.gfxKernel;
-    int roomy_size = tb_gfx_roomy_block_size(shape.unroll, shape.word_size);
 
     if (must_sum && wanted == GFX_KERNEL_COPY)
         tb_executor_warn(executor,
@@ -114,8 +122,58 @@ static void name_kernel(struct tb_executor *executor, struct tb_gfx_shape shape,
                          executor->device.exeIndex);
     snprintf(choice->name, sizeof choice->name, "tb_%s_w%d_u%d%s",
              must_sum || wanted == GFX_KERNEL_REDUCE ? "sum" : "copy", shape.word_size,
-             shape.unroll,
-             roomy_size < TB_MAX_BLOCK_SIZE && shape.block_size <= roomy_size ? "_narrow" : "");
+             shape.unroll, tb_gfx_is_narrow(shape) ? "_narrow" : "");
+}
+
+static void choose_lean_kernel(const struct tb_kernel_task *task, struct tb_kernel_choice *choice)
+{
+    strcpy(choice->name, "tb_copy_lean");
+    choice->arguments.src = task->srcs[0] + task->first_word;
+    choice->arguments.dst = task->dsts[0] + task->first_word;
+}
+
+static int count_usable_cus(const GpuInfo *gpu, const struct tb_gpu_cu_mask *mask)
+{
+    int count = mask->num_words == 0 ? gpu->numCus : 0;
+
+    for (unsigned i = 0; i < mask->num_words; i++)
+        count += __builtin_popcount(mask->words[i]);
+    return count;
+}
+
+/* The units that the GPU would have if every XCC had as many as the busiest. */
+static int64_t count_crowding_units(const struct tb_kernel_state *state)
+{
+    int num_xccs = TB_MAX(state->common.gpu->info.numXccs, 1);
+    int64_t most = 0;
+
+    for (int xcc = 0; xcc < num_xccs; xcc++) {
+        int64_t count = 0;
+
+        for (int i = 0; i < state->common.num_tasks; i++) {
+            const struct tb_kernel_task *task = &state->tasks[i];
+
+            if (task->xcc < 0)
+                count += task->num_units;
+            else if (task->xcc == xcc)
+                count += (int64_t)task->num_units * num_xccs;
+        }
+        most = TB_MAX(most, count);
+    }
+    return most;
+}
+
+static void bind_to_xccs(struct tb_kernel_state *state, struct tb_transfer_arguments *arguments)
+{
+    const struct tb_gpu *gpu = state->common.gpu;
+
+    for (int i = 0; i < state->common.num_tasks; i++) {
+        state->tasks[i].xcc =
+            tb_gfx_preferred_xcc(&state->common.executor->config->gfx,
+                                 state->common.tasks[i]->transfer, gpu->gpus->count);
+        if (state->tasks[i].xcc >= 0)
+            arguments->xcc_copies = (uint32_t)gpu->info.numXccs;
+    }
 }
 
 static void share_task(const struct tb_gpu_state *state, struct tb_gfx_shape shape, bool by_ticket,
@@ -141,13 +199,12 @@ static void share_task(const struct tb_gpu_state *state, struct tb_gfx_shape sha
     }
 }
 
-static void share_tasks(struct tb_kernel_state *state, struct tb_gfx_shape shape,
-                        struct tb_kernel_choice *choice)
+static void share_tasks(struct tb_kernel_state *state, struct tb_gfx_shape shape, bool blocks_queue)
 {
     const ConfigOptions *config = state->common.executor->config;
     const struct tb_gpu *gpu = state->common.gpu;
     /* Blocks that queue are dealt their work by the GPU itself. */
-    bool allows_tickets = !choice->blocks_queue && config->general.numSubIterations > 0;
+    bool allows_tickets = !blocks_queue && config->general.numSubIterations > 0;
 
     for (int i = 0; i < state->common.num_tasks; i++) {
         const Transfer *transfer = state->common.tasks[i]->transfer;
@@ -157,9 +214,6 @@ static void share_tasks(struct tb_kernel_state *state, struct tb_gfx_shape shape
                    allows_tickets && tb_gfx_suits_tickets(&gpu->info, config, shape,
                                                           transfer->numBytes, (int)task->num_units),
                    task);
-        task->xcc = tb_gfx_preferred_xcc(&config->gfx, transfer, gpu->gpus->count);
-        if (task->xcc >= 0)
-            choice->arguments.xcc_copies = (uint32_t)gpu->info.numXccs;
     }
 }
 
@@ -169,15 +223,15 @@ static tb_status gfx_prepare(struct tb_executor *executor, struct tb_error *err)
     const GpuInfo *gpu = tb_gpu_info_of(executor->topology, executor->device);
     struct tb_kernel_choice choice = {.block_order = gfx->blockOrder,
                                       .block_order_variable = "GFX_BLOCK_ORDER"};
+    struct tb_kernel_state *state;
     struct tb_gfx_shape shape;
     struct tb_gfx_load load;
 
     TB_TRY(tb_kernel_state_open(executor, err));
     TB_TRY(spread_cu_mask(executor, gpu, &choice.cu_mask, err));
-    load = measure_load(executor->state);
+    state = executor->state;
+    load = measure_load(state);
     shape = tb_gfx_choose_shape(gpu, gfx, load);
-    name_kernel(executor, shape, load.sums, &choice);
-    choice.blocks_queue = tb_gfx_blocks_queue(gpu, shape, load.num_units);
     choice.arguments = (struct tb_transfer_arguments){
         .block_threads = (uint32_t)shape.block_size,
         .warp_shift = (uint32_t)__builtin_ctz((unsigned)gpu->warpSize),
@@ -185,8 +239,15 @@ static tb_status gfx_prepare(struct tb_executor *executor, struct tb_error *err)
         .temporal_mode = (uint32_t)gfx->temporalMode,
         .units_are_warps = gfx->seType != 0,
     };
-    share_tasks(executor->state, shape, &choice);
-    return tb_kernel_state_load(executor->state, &choice, err);
+    if (tb_gfx_suits_lean(gpu, gfx, load))
+        choose_lean_kernel(state->tasks, &choice);
+    else
+        name_kernel(executor, shape, load.sums, &choice);
+    bind_to_xccs(state, &choice.arguments);
+    choice.blocks_queue = tb_gfx_blocks_queue(count_usable_cus(gpu, &choice.cu_mask), shape,
+                                              count_crowding_units(state));
+    share_tasks(state, shape, choice.blocks_queue);
+    return tb_kernel_state_load(state, &choice, err);
 }
 
 const struct tb_executor_ops tb_gfx_executor = {

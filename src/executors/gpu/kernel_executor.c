@@ -280,6 +280,14 @@ tb_status tb_kernel_state_load(struct tb_kernel_state *state, const struct tb_ke
     return tb_gpu_state_reserve(&state->common, &choice->cu_mask, err);
 }
 
+/* Some GPUs' clocks move only every microsecond. The whole kernel's time is never too short. */
+static double duration_ms(const struct tb_gpu_state *state, const struct tb_kernel_report *report)
+{
+    if (report->stop == report->start)
+        return state->lanes->items[0].elapsed_ms;
+    return (double)(report->stop - report->start) / state->gpu->info.wallClockKhz;
+}
+
 static void read_report(const struct tb_kernel_state *state, int index)
 {
     const struct tb_gpu_state *common = &state->common;
@@ -299,8 +307,7 @@ static void read_report(const struct tb_kernel_state *state, int index)
         tb_error_set(&task->error, TB_ERR_DEVICE, "the clock of GPU %d gave no duration",
                      common->gpu->index);
     else if (!common->executor->config->general.useMultiStream)
-        task->elapsed_ms =
-            (double)TB_MAX(report->stop - report->start, 1) / common->gpu->info.wallClockKhz;
+        task->elapsed_ms = duration_ms(common, report);
     if (task->cus != NULL)
         memcpy(task->cus, report->cus, sizeof *task->cus);
 }

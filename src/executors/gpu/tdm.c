@@ -6,6 +6,9 @@
 #define MIN_LDS_BYTES   (MIN_STAGES * TB_BULK_ALIGNMENT)
 #define MAX_STAGE_BYTES 16384
 
+/* The driver takes this much shared memory for each block, beyond what a block may ask for. */
+#define RESERVED_BYTES 1024
+
 static tb_status tdm_check(const Topology *topology, const ConfigOptions *config,
                            const Transfer *transfer, struct tb_route route, struct tb_error *err)
 {
@@ -36,7 +39,8 @@ static tb_status tdm_prepare(struct tb_executor *executor, struct tb_error *err)
     int stage_bytes = TB_MIN(lds_bytes / MIN_LDS_BYTES * TB_BULK_ALIGNMENT, MAX_STAGE_BYTES);
     int shared_bytes = lds_bytes + TB_BULK_BARRIER_BYTES;
     int blocks_per_cu =
-        TB_MIN(gpu->maxSharedBytes / shared_bytes, TB_MAX_BLOCK_SIZE / tdm->blockSize);
+        TB_MIN((gpu->maxSharedBytes + RESERVED_BYTES) / (shared_bytes + RESERVED_BYTES),
+               TB_MAX_BLOCK_SIZE / tdm->blockSize);
     struct tb_kernel_choice choice = {
         .name = "tb_bulk_copy",
         .arguments = {.block_threads = (uint32_t)tdm->blockSize,

@@ -111,9 +111,14 @@ tb_status cuda_load_kernels(const GpuInfo *info, void **kernels, struct tb_error
 {
     CUmodule module;
     CUresult result = cuModuleLoadData(&module, kernel_image);
+    int driver;
 
     if (cuda_check("cuModuleLoadData", result, err) == TB_OK)
         *kernels = module;
+    else if (cuDriverGetVersion(&driver) == CUDA_SUCCESS && driver / 1000 < CUDA_VERSION / 1000)
+        tb_error_advise(err,
+                        "the driver is for CUDA %d and this build for %d; rebuild with CUDA %d",
+                        driver / 1000, CUDA_VERSION / 1000, driver / 1000);
     else if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
         tb_error_advise(err, "rebuild with GPU_TARGETS=%s and a toolkit that supports it",
                         info->arch);

@@ -84,6 +84,8 @@ struct tb_transfer_arguments {
     const struct tb_kernel_unit *units; /* in grid order; NULL for one task */
     const struct tb_kernel_task *tasks;
     struct tb_kernel_progress *progress; /* one for each task */
+    const float *src;                    /* for tb_copy_lean: the first word of each side */
+    float *dst;
     uint32_t num_units;
     uint32_t num_passes;
     uint32_t block_words;

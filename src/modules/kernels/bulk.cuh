@@ -49,6 +49,7 @@ DEVICE void stream_through_ring(const tb_transfer_arguments &args, const unit &s
 
     for (uint32_t stage = 0; stage < args.num_stages; stage++)
         bulk_init_barrier(barrier_offset(stage));
+    bulk_publish_barriers();
     for (; storing.pass < args.num_passes; num_loading--) {
         for (; num_loading + 1 < args.num_stages && loading.pass < args.num_passes; num_loading++) {
             bulk_await_stages();

@@ -93,9 +93,19 @@ template <typename T> DEVICE T load(const T *from)
 {
     return *reach(from);
 }
+
+/* Left to itself, nvcc splits some vectors into a store for each word: partial writes on a link. */
 template <typename T> DEVICE void store(T *to, T value)
 {
-    *reach(to) = value;
+    if constexpr (sizeof(T) == 16)
+        asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)),
+                     "f"(value.words[0]), "f"(value.words[1]), "f"(value.words[2]),
+                     "f"(value.words[3]));
+    else if constexpr (sizeof(T) == 8)
+        asm volatile("st.global.v2.f32 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(to)),
+                     "f"(value.words[0]), "f"(value.words[1]));
+    else
+        *reach(to) = value;
 }
 
 DEVICE unsigned long long *counter(uint64_t *word)
@@ -130,9 +140,14 @@ DEVICE uint32_t shared_address(uint32_t offset)
 
 DEVICE void bulk_init_barrier(uint32_t barrier)
 {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n"
-                 "fence.proxy.async;" ::"r"(shared_address(barrier))
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier))
                  : "memory");
+}
+
+/* For shared memory only: the general form is also a fence across the whole GPU. */
+DEVICE void bulk_publish_barriers()
+{
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 DEVICE void bulk_load(uint32_t stage, const float *src, uint32_t num_bytes, uint32_t barrier)

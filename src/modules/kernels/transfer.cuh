@@ -201,6 +201,25 @@ template <bool SUM, int W, int U> DEVICE void transfer(const tb_transfer_argumen
     unit_stop(args, self);
 }
 
+/*
+ * One pass of one plain copy, a vector for each thread. So little work cannot pay for reading a
+ * task, and only the first and the last blocks can start or end the task's time.
+ */
+KERNEL(tb_copy_lean, 256, tb_transfer_arguments)
+{
+    const unit self = {reach_constant(args.tasks), 0, block_index(), thread_index(),
+                       args.block_threads};
+    const uint64_t index = (uint64_t)self.rank * self.num_threads + self.thread;
+    const bool reports = self.rank < NUM_FENCED_UNITS ||
+                         self.rank + NUM_FENCED_UNITS >= args.num_units || args.record_cus;
+
+    if (reports)
+        unit_start(args, self);
+    store((vector<4> *)args.dst + index, load((const vector<4> *)args.src + index));
+    if (reports)
+        unit_stop(args, self);
+}
+
 #define TRANSFER_KERNELS(W, U, max_threads, suffix)                                                \
     KERNEL(tb_copy_w##W##_u##U##suffix, max_threads, tb_transfer_arguments)                        \
     {                                                                                              \

@@ -69,6 +69,12 @@ CUresult cuInit(unsigned int Flags)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDriverGetVersion(int *driverVersion)
+{
+    *driverVersion = sim.version > 0 ? (int)sim.version : CUDA_VERSION;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetCount(int *count)
 {
     CALL("count=%d", sim.num_gpus);
@@ -340,6 +346,8 @@ CUresult copy_batch(void **dsts, void **srcs, size_t *sizes, size_t count,
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     CALL("gpu=%d", sim_current());
+    if (sim.version > 0 && sim.version / 1000 < CUDA_VERSION / 1000)
+        return CUDA_ERROR_INVALID_IMAGE;
     return answer(sim_load_module(image, (struct sim_module **)module));
 }
 

@@ -150,6 +150,7 @@ static unsigned shared_bytes;
 static struct {
     bulk_copy load;
     uint32_t parity; /* of the phase in progress */
+    bool is_published;
 } barriers[TB_BULK_MAX_STAGES];
 static bulk_copy stores[TB_BULK_MAX_STAGES + 1];
 static unsigned num_stores;
@@ -181,8 +182,16 @@ DEVICE void bulk_init_barrier(uint32_t barrier)
     barriers[barrier / 8] = {};
 }
 
+DEVICE void bulk_publish_barriers()
+{
+    for (auto &barrier : barriers)
+        barrier.is_published = true;
+}
+
 DEVICE void bulk_load(uint32_t stage, const float *src, uint32_t num_bytes, uint32_t barrier)
 {
+    if (!barriers[barrier / 8].is_published)
+        sim_fault("a load on a barrier that the copy unit may not see yet", src);
     if (barriers[barrier / 8].load.num_bytes != 0)
         sim_fault("a second load on one barrier", src);
     barriers[barrier / 8].load = {memset(stage_at(stage, num_bytes), 0xA5, num_bytes),

@@ -180,9 +180,10 @@ static double task_ns(unsigned index)
 static uint64_t ticks_after(double ns)
 {
     double ticks_per_ns = (double)running_gpu()->clock_khz / 1e6;
+    uint64_t ticks = FIRST_TICK + (uint64_t)(running_stream->clock_ns * ticks_per_ns) +
+                     (uint64_t)ceil(ns * ticks_per_ns);
 
-    return FIRST_TICK + (uint64_t)(running_stream->clock_ns * ticks_per_ns) +
-           (uint64_t)ceil(ns * ticks_per_ns);
+    return ticks - ticks % (uint64_t)running_gpu()->clock_step;
 }
 
 /* Leaves in a task's progress what its units would have. */
@@ -208,6 +209,19 @@ static void corrupt_task(unsigned index)
         *last ^= 1;
 }
 
+/* The host's build of the kernels has every feature, but neither vendor's has. */
+static void check_features(unsigned index)
+{
+    const struct tb_kernel_task *task = tb_gpu_double_host_view(&running_transfer()->tasks[index]);
+    bool is_cuda = strcmp(sim.runtime, "cuda") == 0;
+    bool has_bulk = is_cuda && strtol(running_gpu()->arch + strlen("sm_"), NULL, 10) >= 90;
+
+    if (is_cuda ? running_transfer()->temporal_mode != 0 : task->sharing == TB_SHARE_TICKETS)
+        DOUBLE_VIOLATION("%s has no such way to move or share words", running_gpu()->arch);
+    if (running_transfer()->num_stages > 0 && !has_bulk)
+        DOUBLE_VIOLATION("%s has no bulk copies", running_gpu()->arch);
+}
+
 /* @return how long the longest task took */
 static double finish_tasks(void)
 {
@@ -219,6 +233,7 @@ static double finish_tasks(void)
 
         if (units != NULL && units[i].rank > 0)
             continue;
+        check_features(index);
         longest_ns = fmax(longest_ns, task_ns(index));
         if (!sim.moves_data)
             pretend_task(index);

@@ -42,7 +42,7 @@ struct sim_gpu {
     char pci[64];
     char kinds[64]; /* the letters of the device memory that it has */
     char hangs[64];
-    long cus, xccs, engines, warp, shared_bytes, memory_mib, clock_khz, clock_skew;
+    long cus, xccs, engines, warp, shared_bytes, memory_mib, clock_khz, clock_skew, clock_step;
     long link_type, peers;
     long dmabuf, large_bar, host_access, pageable, ordered_writes, corrupts;
     long local_gbps, peer_gbps, host_gbps, cu_gbps;
