@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LINK_TYPE_XGMI 4
+
 #define DEVICE_UNCACHED 0x3U
 #define HOST_UNCACHED   0x10000000U
 #define COPY_BY_ENGINE  1024
@@ -145,7 +147,7 @@ hipError_t hipExtGetLinkTypeAndHopCount(int device1, int device2, uint32_t *link
     if (device1 == device2)
         return answer(SIM_REFUSE("a GPU has no link to itself"));
     *linktype = (uint32_t)sim.gpus[device1].link_type;
-    *hopcount = 1;
+    *hopcount = *linktype == LINK_TYPE_XGMI ? 1 : 2; /* PCIe goes by way of the CPU */
     return answer(sim_check_gpu(device2));
 }
 
