@@ -2,6 +2,7 @@
 #ifndef TB_HOST_PATTERN_H
 #define TB_HOST_PATTERN_H
 
+#include "tb_memory_choice.h"
 #include "tb_peer_copy.h"
 
 enum tb_host_pattern {
@@ -28,19 +29,6 @@ static inline bool tb_host_pattern_fans_out(enum tb_host_pattern pattern)
     return pattern >= TB_BROADCAST;
 }
 
-/** The NUMA node closest to a GPU; the first that may be used if that is unknown or barred. */
-static inline int tb_node_near_gpu(const RankTopology *host, int gpu)
-{
-    int node = tb_topology_home_node(host, host->gpus[gpu].numaNode);
-
-    if (node >= 0 && host->cpus[node].memoryAllowed)
-        return node;
-    node = 0;
-    while (node < host->numCpus - 1 && !host->cpus[node].memoryAllowed)
-        node++;
-    return node;
-}
-
 /** Appends one GPU's part of the pattern. */
 static inline tb_status tb_host_copies_add(const Topology *topology,
                                            const struct tb_host_copies *copies, int rank, int gpu,
@@ -51,14 +39,15 @@ static inline tb_status tb_host_copies_add(const Topology *topology,
     bool fans_out = tb_host_pattern_fans_out(pattern);
     bool receives = pattern == TB_HOST_TO_DEVICE || pattern == TB_GATHER || pattern == TB_ALL_READ;
     MemDevice own = tb_mem_device(copies->gpu_type, gpu, rank);
+    struct tb_memory_choice near = {tb_mem_device(copies->cpu_type, 0, rank), 0};
     struct tb_peer_copy copy = copies->copy;
 
+    tb_memory_choose_node(host, host->gpus[gpu].numaNode, &near);
     copy.remote_read = receives || pattern == TB_READ_BY_NEXT;
     for (int i = 0; i < (fans_out ? host->numGpus : 1); i++) {
+        int peer = fans_out ? i : (gpu + 1) % host->numGpus;
         MemDevice other =
-            pattern <= TB_DEVICE_TO_HOST
-                ? tb_mem_device(copies->cpu_type, tb_node_near_gpu(host, gpu), rank)
-                : tb_mem_device(copies->gpu_type, fans_out ? i : (gpu + 1) % host->numGpus, rank);
+            pattern <= TB_DEVICE_TO_HOST ? near.mem : tb_mem_device(copies->gpu_type, peer, rank);
         Transfer transfer =
             tb_peer_copy_between(&copy, receives ? other : own, receives ? own : other);
 

@@ -58,10 +58,10 @@ static inline tb_status tb_memory_check_no_gpu(const RankTopology *host,
     return err->status = TB_ERR_UNSUPPORTED;
 }
 
-static inline void tb_memory_choose_node(const RankTopology *host, const NicInfo *nic,
+static inline void tb_memory_choose_node(const RankTopology *host, int numa_node,
                                          struct tb_memory_choice *choice)
 {
-    int node = tb_topology_home_node(host, nic->numaNode);
+    int node = tb_topology_home_node(host, numa_node);
 
     if (node < 0 || !host->cpus[node].memoryAllowed) {
         choice->changes |= TB_MEMORY_OTHER_NODE;
@@ -111,7 +111,7 @@ static inline tb_status tb_memory_choose(const Topology *topology, int rank, int
         choice->changes |= TB_MEMORY_NO_GPU;
     }
     if (on_host)
-        tb_memory_choose_node(host, &host->nics[nic], choice);
+        tb_memory_choose_node(host, host->nics[nic].numaNode, choice);
     return tb_memory_choose_kind(host, on_host, gpu, &request->type_number, choice, err);
 }
 

@@ -6,12 +6,12 @@ The NIC matrix of the Cluster Validation Suite (CVS) is tested in the lab.
 
 import csv
 import re
-import shutil
 
 import pytest
 
 from support import product
 from support.gpu_presets import Bench, bench, cluster, server
+from support.ranks import MPI_SETTINGS, mpirun
 
 RATES = {"peer_gbps": 48, "host_gbps": 30, "local_gbps": 1500}
 NUMBER = r"(\d+\.\d+)"
@@ -135,12 +135,9 @@ def test_a_probe_reads_the_first_figure_near_the_end(node, tmp_path):
 
 
 def test_a_wrapper_reads_csv_from_mpirun(tmp_path):
-    mpirun = shutil.which("mpirun.mpich")
-    if not mpirun or not (product.BUILD_DIR / "transferbench-mpich.so").exists():
-        pytest.skip("MPICH or its module is missing")
+    env = MPI_SETTINGS | server(tmp_path, 8, fast=True, **RATES) | {"OUTPUT_TO_CSV": 1}
     (tmp_path / "ring.cfg").write_text("1 4 (G0->G0->G7)\n")
-    outcome = product.run(tmp_path / "ring.cfg", "16M", launcher=[mpirun, "-np", 2],
-                          env=server(tmp_path, 8, fast=True, **RATES) | {"OUTPUT_TO_CSV": 1})
+    outcome = product.run(tmp_path / "ring.cfg", "16M", launcher=mpirun("mpich", 2), env=env)
     assert outcome.status == 0, outcome.out + outcome.err
     rows = list(csv.DictReader(outcome.out[outcome.out.index("Test#,Transfer#"):].splitlines()))
     assert [(row["Src"], row["Dst"]) for row in rows] == [("R0G0", "R0G7"), ("R1G0", "R1G7")]

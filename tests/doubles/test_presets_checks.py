@@ -73,6 +73,12 @@ def test_smoketest_names_the_faulty_gpu(tmp_path):
             if check["verdict"] == "fail"] == [(9, 1), (15, None)]
 
 
+def test_one_faulty_gpu_does_not_hide_another(tmp_path):
+    machine = bench(tmp_path, 3, each={0: {"corrupts": True}, 2: {"corrupts": True}})
+    outcome = smoke(machine, "4K", status=2, TEST_LIST=11, GFX_SE_LIST=1)
+    assert [line.split()[1] for line in outcome.lines("[ERROR]")] == ["G0->G0->G1:", "G2->G2->G0:"]
+
+
 def test_smoketest_checks_each_rank_by_itself(tmp_path):
     outcome = smoke(cluster(tmp_path, 2, {}, {}), "4K", TEST_LIST=3, USE_BDMA=1, GPU_MEM_TYPE=1,
                     OUTPUT_TO_CSV=1)
@@ -93,7 +99,7 @@ def health(machine, limits, **options):
 
 
 def test_healthcheck_names_what_is_slow(tmp_path):
-    machine = bench(tmp_path, 8, each={3: {"host_gbps": 26.1}, 5: {"local_gbps": 365}})
+    machine = bench(tmp_path, 8, each={3: {"host_gbps": 26}, 5: {"local_gbps": 365}})
     outcome = health(machine, SMALL_LIMITS, status=1)
     assert section(outcome, "[READ]", "all-to-all") == [
         "Testing HBM performance [READ]             ........PASS",
@@ -101,11 +107,11 @@ def test_healthcheck_names_what_is_slow(tmp_path):
         "Testing HBM performance [COPY]             ........PASS",
         "Testing HBM performance [ADD]              ........PASS",
         "Testing unidirectional host to device copy ........FAIL (1 test(s))",
-        " GPU 03: Measured:  26.10 GB/s      Criteria:  45.00 GB/s",
+        " GPU 03: Measured:  26.00 GB/s      Criteria:  45.00 GB/s",
         "Testing unidirectional device to host copy ........FAIL (1 test(s))",
-        " GPU 03: Measured:  26.10 GB/s      Criteria:  45.00 GB/s",
+        " GPU 03: Measured:  26.00 GB/s      Criteria:  45.00 GB/s",
         "Testing bidirectional host<->device copies ........FAIL (1 test(s))",
-        " GPU 03: Measured:  52.20 GB/s      Criteria:  90.00 GB/s",
+        " GPU 03: Measured:  52.00 GB/s      Criteria:  90.00 GB/s",
         "Testing all-to-all XGMI copies             ........PASS"]
     assert [(check["check"], check["gpu"]) for check in outcome.json["checks"]
             if check["verdict"] == "fail"] == [("h2d", 3), ("d2h", 3), ("bidir", 3)]
@@ -116,12 +122,12 @@ def test_healthcheck_judges_each_pair_and_ignores_the_common_variables(tmp_path)
     limits.write_text("gpu arch=gfx942 cus=8 count=2 percent=97\na2a limit=45 size=1M\n")
     machine = bench(tmp_path, 2, each={1: {"peer_gbps": 30}})
     outcome = health(machine, limits, status=1, NUM_ITERATIONS=1)
-    assert outcome.lines(" GPU") == [" GPU 01 to GPU 00:  30.00 GB/s      Criteria:  43.65 GB/s"]
+    assert outcome.lines(" GPU") == [" GPU 01 to GPU 00:  29.99 GB/s      Criteria:  43.65 GB/s"]
     assert outcome.json["tests"][0]["numTimedIterations"] == 10
     assert outcome.lines("[WARN]") == ["[WARN] NUM_ITERATIONS has no effect on healthcheck"]
     assert len(health(machine, limits, status=1, VERBOSE=1).lines(" GPU")) == 2
     assert health(machine, limits, status=1, OUTPUT_TO_CSV=1).lines("a2a,") == [
-        "a2a,0,1,49.98,43.65,PASS", "a2a,1,0,30.00,43.65,FAIL"]
+        "a2a,0,1,49.98,43.65,PASS", "a2a,1,0,29.99,43.65,FAIL"]
 
 
 @pytest.mark.parametrize("cus, limits, shapes", [
@@ -160,6 +166,13 @@ def test_the_shipped_limits(tmp_path, cus, limits, shapes):
 def test_a_host_without_limits_is_not_judged(tmp_path, count, runtime, gpu, status):
     outcome = bench(tmp_path, count, runtime, **gpu).run("healthcheck", usual={}, status=status)
     assert outcome.lines("[WARN] Nothing was checked") and outcome.json["tests"] == []
+
+
+def test_healthcheck_says_when_it_cannot_use_the_closest_node(tmp_path):
+    limits = tmp_path / "limits"
+    limits.write_text(ONE_CHECK)
+    outcome = health(bench(tmp_path, 1, each={0: {"pci": "0000:f0:00.0"}}), limits)
+    assert "The NUMA node of GPU 0 is unknown" in outcome.lines("[WARN]")[0]
 
 
 def test_limits_are_read_as_people_save_them(tmp_path):

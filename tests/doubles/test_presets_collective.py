@@ -4,9 +4,10 @@ import itertools
 
 import pytest
 
-from support import gpu_double, hosts
+from support import gpu_double, hosts, product
 from support.gpu_presets import QUICK, Bench, bench, cluster, ran, rounded, server, setting
 from support.nic_presets import masked, section
+from support.ranks import MPI_SETTINGS, mpirun
 from support.verbs_double import Fabric, nic
 
 SLOW = {1: {"peer_gbps": 10}}
@@ -21,7 +22,7 @@ def matrix(outcome):
 
 
 def test_a2a_layout_and_totals(tmp_path):
-    outcome = bench(tmp_path, 2, each=SLOW).run("a2a", "1M")
+    outcome = bench(tmp_path, 2, each=SLOW, fast=True).run("a2a", "1M")
     assert masked(section(outcome, "All-To-All benchmark", "Aggregate bandwidth (CPU")) == """\
 GPU-GFX All-To-All benchmark:
 ==============================
@@ -107,8 +108,7 @@ def test_a2a_names_the_best_and_the_worst_rank(tmp_path):
 def test_ranks_that_share_a_host_are_warned_of(tmp_path, args, env):
     host = server(tmp_path, 2)
     outcome = Bench(tmp_path, host, host).run(*args, **env)
-    assert [line[:42] for line in outcome.lines("[WARN]")] == [
-        "[WARN] Ranks 0 and 1 share the host alpha,"]
+    assert len(outcome.lines("[WARN] Ranks 0 and 1 share the host alpha,")) == 1
 
 
 @pytest.mark.parametrize("preset, column", [("a2a", " NIC │"), ("rings", "NIC BW"), ("poda2a", "")])
@@ -119,7 +119,7 @@ def test_queue_pairs_add_a_ring_of_nics(tmp_path, preset, column):
     [outcome] = fabric.run(preset, "1M", env=QUICK | {"NUM_QUEUE_PAIRS": 2, "MEM_TYPE": 0})
     assert outcome.status == 0, outcome.out
     assert ran(outcome)[0][-3:] == ["G0->N0.1->G1:2", "G1->N1.2->G2:2", "G2->N2.0->G0:2"]
-    rows = [row for row in rounded(section(outcome, "┌", "└")) if row][:3]
+    rows = rounded(section(outcome, "┌", "└"))[:3]
     by_nics = [round(float(f"{transfer['avgBandwidthGbPerSec']:.2f}"))
                for transfer in outcome.json["tests"][0]["transfers"][-3:]]
     if column:
@@ -175,7 +175,7 @@ def test_rings_follow_the_stride_order(tmp_path):
     rows = section(outcome, "Device   GFX BW", "SUM")
     assert rounded(rows) == [[50, 50], [10, 50], [50, 50], [50, 50],
                              [10, 50], [40, 50], [50, 50], [160, 200]]
-    assert rows[3].split()[1::4][:2] == ["R00:GPU", "R00:GPU"] and "GPU 03" in rows[3]
+    assert masked(rows[3:4]) == "│ R00:GPU 03        # │ R00:GPU 07        # │\n"
 
 
 def test_one_ring_of_all_gpus_is_the_default(tmp_path):
@@ -198,3 +198,15 @@ def test_a_pod_across_hosts_is_refused_in_words(tmp_path):
             preset, TB_FORCE_SINGLE_POD=1)
     assert ran(two_hosts.run("poda2a", "16K", NUM_GROUPS=2), ranks=True) == [
         [f"R{r}G{i}->R{r}G{i}->R{r}G{j}:8" for r in range(2) for i, j in pairs(range(2))]]
+
+
+@pytest.mark.parametrize("preset, env", [
+    ("a2a", {}), ("smoketest", {}), ("gfxsweep", {"GFX_TRANSFER": "G1->G1->G0", "UNROLLS": 1}),
+])
+def test_ranks_that_get_no_figures_still_end_as_rank_0_does(tmp_path, preset, env):
+    """Under MPI only rank 0 gets figures. Each rank's status goes to standard error."""
+    env = QUICK | MPI_SETTINGS | server(tmp_path, 2, each={1: {"corrupts": True}}) | env
+    outcome = product.run(preset, "4K", env=env,
+                          launcher=[*mpirun("mpich", 2), "sh", "-c", '"$0" "$@"; echo $? >&2'])
+    assert outcome.err.split() == ["2", "2"]
+    assert outcome.out.count("TransferBench v") == 1 and "Unexpected mismatch" in outcome.out

@@ -42,7 +42,9 @@ def test_hbm_keeps_the_best_settings_of_each_gpu_of_each_rank(tmp_path):
 
 def test_hbm_tries_only_temporal_loads_on_nvidia_and_says_so(tmp_path):
     nvidia = bench(tmp_path, 1, "cuda")
-    outcome = nvidia.run("hbm", "16K", usual={}, PREWARM_MSEC=0, UNROLLS=1, BLOCKSIZES=128)
+    outcome = nvidia.run("hbm", "16K", usual={}, PREWARM_MSEC=0, UNROLLS=1, BLOCKSIZES=128,
+                         GFX_WAVE_ORDER=1)
+    assert outcome.lines("[WARN]") == ["[WARN] GFX_WAVE_ORDER has no effect on hbm"]
     assert values(outcome.json["probes"], "nonTemporal") == [(0,), (0,)]
     assert outcome.json["settings"]["general"]["numIterations"] == 100
     assert "using TEMPORAL_MASK=1" in outcome.lines("[INFO]")[0]

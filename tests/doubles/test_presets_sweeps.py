@@ -146,8 +146,8 @@ def test_bmasweep_doubles_its_size(tmp_path):
     ("gfxsweep", {"GFX_TRANSFER": "G0->G0->G7"}, 2, "GFX_TRANSFER: there is no GPU 7"),
     ("gfxsweep", {"GFX_TRANSFER": "G0->D0->G0"}, 2, "nothing to tune"),
     ("tdmsweep", {}, 2, "has no TDM executor"),
-    ("bmasweep", {}, 2, "has no BMA executor, which needs HIP 7.1"),
+    ("bmasweep", {"NUM_GPU_DEVICES": 1}, 2, "NUM_GPU_DEVICES must be at least 2"),
 ])
 def test_refusals(tmp_path, preset, env, status, cause):
-    old = bench(tmp_path, 2, rocm=(6, 3), link_type=gpu_double.LINK_PCIE)
-    assert cause in old.refusal(preset, status=status, **env)
+    machine = bench(tmp_path, 2, link_type=gpu_double.LINK_PCIE)
+    assert cause in machine.refusal(preset, status=status, **env)

@@ -2,28 +2,15 @@
 
 import ctypes
 import json
-import os
 import shutil
 
 import pytest
 
 from support import gpu_check, product
-
-# What chooses the GPUs and finds their runtime must come from the caller.
-ENV = {name: value for name, value in os.environ.items()
-       if name == "LD_LIBRARY_PATH" or name.endswith("_VISIBLE_DEVICES")}
+from support.gpu_check import ENV
 
 CU_MEMORY_CLOCK_KHZ, CU_MEMORY_BUS_BITS = 36, 37
 AMD_PEAK_GBPS = {"gfx90a": 1638.4, "gfx942": 6000, "gfx950": 8000}
-
-
-@pytest.fixture(scope="module")
-def gpu():
-    outcome = product.run("cmdline", "4K", "1 1 (C0 C0 C0)", env=ENV, with_json=True)
-    host = outcome.json["topology"]["ranks"][0]
-    if not host["gpus"]:
-        pytest.skip(host["gpuProblem"])
-    return host["gpus"][0]
 
 
 def peak_gbps(gpu):

@@ -1,5 +1,6 @@
 """Runs the checks in tests/gpu/check*.c, on real GPUs or on a double."""
 
+import os
 import subprocess
 
 import pytest
@@ -7,6 +8,10 @@ import pytest
 from support import product
 
 SKIP_STATUS = 77
+
+# What chooses the GPUs and finds their runtime must come from the caller.
+ENV = {name: value for name, value in os.environ.items()
+       if name == "LD_LIBRARY_PATH" or name.endswith("_VISIBLE_DEVICES")}
 
 
 def run(check, first_seed, num_seeds, env, launcher=(), timeout=600):

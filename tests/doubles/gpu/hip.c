@@ -5,8 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LINK_TYPE_XGMI 4
-
+#define LINK_TYPE_XGMI  4
 #define DEVICE_UNCACHED 0x3U
 #define HOST_UNCACHED   0x10000000U
 #define COPY_BY_ENGINE  1024

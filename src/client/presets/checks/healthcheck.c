@@ -43,26 +43,13 @@ static const struct tb_option options[] = {
     {0},
 };
 
-/* The limits hold only for the settings that the file gives. */
-static void warn_of_common_variables(struct tb_session *session)
-{
-    struct tb_option_walk walk = tb_options_walk((struct tb_option_table){tb_run_options, NULL});
-
-    while (tb_options_next(&walk)) {
-        const struct tb_option *option = walk.option;
-
-        if (walk.offset - offsetof(struct tb_settings, config) < sizeof(ConfigOptions) &&
-            !(option->flags & TB_OPTION_PER_RANK) && tb_option_is_set(option->env))
-            tb_session_warn(session, "%s has no effect on healthcheck", option->env);
-    }
-    tb_warn_of_unused_size(session);
-}
-
 static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
 {
     struct healthcheck *self = settings;
 
-    warn_of_common_variables(session);
+    /* The limits hold only for the settings that the file gives. */
+    tb_warn_of_unused_variables(session, "");
+    tb_warn_of_unused_size(session);
     if (self->path == NULL) {
         TB_TRY(tb_health_limits_locate(self->shipped_path, err));
         self->path = self->shipped_path;
@@ -197,11 +184,28 @@ static tb_status run_check(struct tb_series *series, struct healthcheck *self,
     return TB_OK;
 }
 
+static void warn_of_other_nodes(struct tb_session *session)
+{
+    const RankTopology *host = &session->topology->ranks[0];
+
+    for (int gpu = 0; gpu < host->numGpus; gpu++) {
+        struct tb_memory_choice choice = {0};
+
+        tb_memory_choose_node(host, host->gpus[gpu].numaNode, &choice);
+        if (choice.changes != 0)
+            tb_session_warn(session,
+                            "The NUMA node of GPU %d is unknown or may not be used, so its host "
+                            "copies use node %d, and may be slower for that",
+                            gpu, choice.mem.memIndex);
+    }
+}
+
 static tb_status measure(struct tb_series *series, void *settings, struct tb_error *err)
 {
     struct tb_session *session = series->session;
     struct healthcheck *self = settings;
 
+    warn_of_other_nodes(session);
     self->verdicts = json_array();
     tb_session_set_json(session, "checks", json_incref(self->verdicts));
     tb_print("The limits are those of a typical, idle host. Firmware, power and cooling settings "

@@ -90,6 +90,22 @@ bool tb_job_has_nvidia_gpus(const Topology *topology)
     return false;
 }
 
+void tb_warn_of_unused_variables(struct tb_session *session, const char *used)
+{
+    struct tb_option_walk walk = tb_options_walk((struct tb_option_table){tb_run_options, NULL});
+
+    while (tb_options_next(&walk)) {
+        const char *env = walk.option->env;
+        bool is_of_tests =
+            walk.offset - offsetof(struct tb_settings, config) < sizeof(ConfigOptions);
+
+        /* The GPU runtime reads that one itself. */
+        if (is_of_tests && tb_option_is_set(env) && strstr(used, env) == NULL &&
+            strcmp(env, "GPU_MAX_HW_QUEUES") != 0)
+            tb_session_warn(session, "%s has no effect on %s", env, session->argv[0]);
+    }
+}
+
 void tb_warn_of_unused_size(struct tb_session *session)
 {
     if (session->size_given)

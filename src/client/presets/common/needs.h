@@ -45,6 +45,9 @@ static inline const char *tb_executor_title(ExeType type)
 
 bool tb_job_has_nvidia_gpus(const Topology *topology);
 
+/** For a preset that runs with settings of its own. @param used the variables that it does obey */
+void tb_warn_of_unused_variables(struct tb_session *session, const char *used);
+
 /** For a preset that takes no SIZE. */
 void tb_warn_of_unused_size(struct tb_session *session);
 

@@ -5,51 +5,63 @@
 
 #define MAX_SHOWN_OF_A_KIND 64
 
-/* Under its text, a message has the first place where it arose, and how often it did. */
-static void hold(json_t *held, const char *text, const char *place)
+/** Counts a message under @p key, and keeps the @p place and @p text of the first. */
+static void hold(json_t *held, const char *key, const char *place, const char *text)
 {
-    json_t *count = json_array_get(json_object_get(held, text), 1);
+    json_t *count = json_array_get(json_object_get(held, key), 0);
 
     if (count == NULL)
-        json_object_set_new_nocheck(held, text, json_pack("[si]", place, 1));
+        json_object_set_new_nocheck(held, key, json_pack("[iso]", 1, place, tb_json_text(text)));
     else
         json_integer_set(count, json_integer_value(count) + 1);
 }
 
+static void hold_warning(struct tb_series *series, const ErrResult *warning)
+{
+    struct tb_error general = tb_survey_generalise(warning);
+
+    hold(series->warnings, general.message, "", general.message);
+}
+
+/* Each executor's are kept apart, so that one faulty GPU does not hide another. */
 static void hold_error(struct tb_series *series, const ErrResult *error)
 {
     bool with_ranks = series->session->topology->numRanks > 1;
     char place[3 * sizeof(struct tb_spelling) + 8] = "";
+    char key[sizeof(struct tb_spelling) + TB_MESSAGE_BYTES];
+    struct tb_spelling executor = {""};
 
     if (error->transferIdx >= 0) {
         const Transfer *transfer = &series->transfers.items[error->transferIdx];
 
+        executor = tb_exe_text(transfer, with_ranks, true);
         snprintf(place, sizeof place, "%s->%s->%s",
-                 tb_mems_text(transfer->srcs, transfer->numSrcs, with_ranks).text,
-                 tb_exe_text(transfer, with_ranks, true).text,
+                 tb_mems_text(transfer->srcs, transfer->numSrcs, with_ranks).text, executor.text,
                  tb_mems_text(transfer->dsts, transfer->numDsts, with_ranks).text);
     }
-    hold(series->errors, error->errMsg, place);
+    snprintf(key, sizeof key, "%s %s", executor.text, error->errMsg);
+    hold(series->errors, key, place, error->errMsg);
 }
 
 static void show(json_t *held, const char *prefix)
 {
-    const char *text;
+    const char *key;
     json_t *entry;
     int num_shown = 0;
 
-    json_object_foreach (held, text, entry) {
-        const char *place = json_string_value(json_array_get(entry, 0));
-        long long count = json_integer_value(json_array_get(entry, 1));
+    json_object_foreach (held, key, entry) {
         char others[48] = "", line[2 * TB_MESSAGE_BYTES];
+        const char *place = "", *text = "";
+        int count = 0;
 
         if (num_shown++ == MAX_SHOWN_OF_A_KIND) {
             tb_print("%sand %zu more, which OUTPUT_JSON lists\n", prefix,
                      json_object_size(held) - MAX_SHOWN_OF_A_KIND);
             break;
         }
+        json_unpack(entry, "[iss]", &count, &place, &text);
         if (count > 1 && place[0] != '\0')
-            snprintf(others, sizeof others, " and %lld more", count - 1);
+            snprintf(others, sizeof others, " and %d more", count - 1);
         snprintf(line, sizeof line, "%s%s%s%s", place, others, place[0] != '\0' ? ": " : "", text);
         tb_print_message(prefix, line, false);
     }
@@ -94,7 +106,7 @@ tb_status tb_series_run(struct tb_series *series, struct tb_error *err)
         if (message->errType == ERR_FATAL)
             hold_error(series, message);
         else
-            hold(series->warnings, tb_survey_generalise(message).message, "");
+            hold_warning(series, message);
     }
     return TB_OK;
 }

@@ -96,6 +96,7 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
     struct empty *self = settings;
 
     tb_warn_of_shared_hosts(session, TB_SHARED_GPUS);
+    tb_warn_of_unused_variables(session, "NUM_ITERATIONS NUM_WARMUPS");
     tb_warn_of_unused_size(session);
     tb_print("Microseconds for each launch of an empty kernel, by events and by the host clock\n");
     for (int batch = 0; batch < self->batch_sizes.count; batch++)

@@ -187,6 +187,7 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
     struct hbm *self = settings;
 
     tb_warn_of_shared_hosts(session, TB_SHARED_GPUS);
+    tb_warn_of_unused_variables(session, "NUM_ITERATIONS");
     tb_print("Read bandwidth of %zu bytes of %s memory, with the best settings for each GPU\n",
              session->num_bytes, tb_mem_description(self->probe.memType));
     TB_TRY(tb_console_flush(err));

@@ -94,6 +94,7 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
     struct wallclock *self = settings;
 
     tb_warn_of_shared_hosts(session, TB_SHARED_GPUS);
+    tb_warn_of_unused_variables(session, "NUM_ITERATIONS");
     tb_warn_of_unused_size(session);
     tb_print("Spread of the clock among the XCCs of each GPU\n");
     for (int gpu = 0; gpu < self->num_gpus; gpu++)
