@@ -104,9 +104,10 @@ def main() -> int:
         cost = project(few, many, power)
         print(f"Projection to {TARGET} nodes, if growth is {name}: {total_seconds(cost):.1f} s in "
               f"all; {cost}")
-    met = total_seconds(cost) < MAX_SECONDS and cost.first_mib + HOST_BUFFER_MIB < MAX_MIB
-    print(f"Target of {MAX_SECONDS} s and {MAX_MIB} MiB, by the quadratic projection and with "
-          f"{HOST_BUFFER_MIB} MiB of buffers in host memory: {'met' if met else 'MISSED'}")
+    met = total_seconds(cost) < MAX_SECONDS and cost.first_mib < MAX_MIB
+    print(f"The buffers are on the GPUs; in host memory they would add {HOST_BUFFER_MIB} MiB.")
+    print(f"Target of {MAX_SECONDS} s and {MAX_MIB} MiB, by the quadratic projection: "
+          f"{'met' if met else 'MISSED'}")
     return 0 if met else 1
 
 

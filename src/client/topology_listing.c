@@ -319,7 +319,8 @@ static tb_status print_group(const Topology *topology, const int *leaders, int l
             continue;
         num_members++;
         tb_table_set(&table, num_members, RANK_COLUMN, " %04d ", rank);
-        tb_table_set(&table, num_members, HOSTNAME_COLUMN, " %s ", topology->ranks[rank].hostname);
+        tb_table_set(&table, num_members, HOSTNAME_COLUMN, " %.32s ",
+                     topology->ranks[rank].hostname);
     }
     for (int nic = 0; nic < host->numNics; nic++)
         num_active += host->nics[nic].active;

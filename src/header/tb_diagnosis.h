@@ -7,6 +7,9 @@
 /** More unexplained pairs than this are a property of the fabric, not so many separate faults. */
 #define TB_MAX_STRAYS 16
 
+/** So few passing dips, as one hiccup of a host can cause, do not cost a pass. */
+#define TB_MAX_HARMLESS_DIPS 4
+
 /** The usual score of the samples that only this cause explains. @p scratch holds `num_bad`. */
 static inline double tb_cause_score(const struct tb_evidence *evidence,
                                     const struct tb_blame *blame, int cause, double *scratch)
@@ -147,6 +150,20 @@ static inline tb_status tb_diagnose_stray(const struct tb_evidence *evidence,
     return tb_charge_file(cluster, symptom, &finding, findings, err);
 }
 
+static inline bool tb_stray_has_known_cause(const struct tb_cluster *cluster,
+                                            const struct tb_stray *stray,
+                                            const struct tb_findings *findings)
+{
+    struct tb_finding own = tb_charge_part(cluster, TB_SYMPTOM_SLOW, tb_part_of(TB_PART_FABRIC, 0));
+
+    tb_finding_set_pair(cluster, stray->probe, &own);
+    for (int i = 0; i < findings->count; i++) {
+        if (tb_findings_share_fault(cluster, &findings->items[i], &own))
+            return true;
+    }
+    return false;
+}
+
 /** One finding for all the confirmed strays, or for all that were clearly slow only once. */
 static inline tb_status tb_diagnose_scattered(const struct tb_evidence *evidence,
                                               const struct tb_explanation *explanation,
@@ -165,7 +182,9 @@ static inline tb_status tb_diagnose_scattered(const struct tb_evidence *evidence
         bool is_noise = tb_sample_score(evidence->cluster, &evidence->yardstick, &low) >
                         TB_PEER_RATIO * evidence->yardstick.slow_score;
 
-        if (tb_stray_is_confirmed(symptom, stray) != confirmed || (!confirmed && is_noise))
+        if (tb_stray_is_confirmed(symptom, stray) != confirmed ||
+            (!confirmed &&
+             (is_noise || tb_stray_has_known_cause(evidence->cluster, stray, findings))))
             continue;
         if (count++ == 0 || stray->worst_gb_per_sec < worst->worst_gb_per_sec)
             worst = stray;
@@ -173,7 +192,7 @@ static inline tb_status tb_diagnose_scattered(const struct tb_evidence *evidence
     if (worst == NULL)
         return TB_OK;
     if (!confirmed)
-        finding.severity = TB_SEVERITY_WARN;
+        finding.severity = count > TB_MAX_HARMLESS_DIPS ? TB_SEVERITY_WARN : TB_SEVERITY_INFO;
     tb_finding_cite(&finding,
                     confirmed ? "%d pairs with no part in common are affected. For example:"
                               : "%d pair(s) dipped under load and passed when retested, as when "

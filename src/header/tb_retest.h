@@ -7,6 +7,7 @@
 /** Whatever is still in doubt after this many is judged on the evidence at hand. */
 #define TB_MAX_RETEST_ROUNDS 16
 #define TB_PAIR_TRIES        3
+#define TB_DOUBTFUL_TRIES    4 /* of a side whose samples disagree */
 #define TB_SPOT_CHECK_PAIRS  8
 
 /** What has been tried with the sending or the receiving side of a NIC. */
@@ -113,6 +114,26 @@ static inline tb_status tb_retest_add(struct tb_retest_plan *plan, int src, int 
     return tb_probes_add(plan->probes, probe, err);
 }
 
+/** On the NIC's own rail and on another in turn. */
+static inline tb_status tb_retest_with_witness(struct tb_retest_plan *plan, int nic, bool is_rx,
+                                               bool on_host_memory, struct tb_error *err)
+{
+    const struct tb_cluster *cluster = plan->evidence->cluster;
+    const struct tb_side_history *side = &plan->sides[2 * nic + is_rx];
+
+    for (int step = 0; step < cluster->num_rails; step++) {
+        int rail = (cluster->nics[nic].rail + side->num_retests % 2 + step) % cluster->num_rails;
+        int partner = -1;
+
+        if (rail == cluster->nics[nic].rail || tb_retest_may_cross_to(plan, rail))
+            partner = tb_retest_witness_on(plan, nic, is_rx, rail, side->num_retests);
+        if (partner >= 0)
+            return tb_retest_add(plan, is_rx ? partner : nic, is_rx ? nic : partner, on_host_memory,
+                                 err);
+    }
+    return TB_OK;
+}
+
 static inline tb_status tb_retest_side(struct tb_retest_plan *plan, int nic, bool is_rx,
                                        struct tb_error *err)
 {
@@ -121,7 +142,10 @@ static inline tb_status tb_retest_side(struct tb_retest_plan *plan, int nic, boo
     const struct tb_part_tally *tally =
         &plan->health.tallies[is_rx ? TB_PART_NIC_RX : TB_PART_NIC_TX][nic];
     /* Each try at a dead link costs a timeout, and is less in doubt than a figure. */
-    bool is_retested = side->num_retests >= (side->may_be_memory ? 2 : 1);
+    int num_tries = tally->num_marked[TB_MARK_BORDERLINE] > 0 ? TB_DOUBTFUL_TRIES
+                    : side->may_be_memory                     ? 2
+                                                              : 1;
+    bool is_retested = side->num_retests >= num_tries;
 
     if (!cluster->nics[nic].is_usable || plan->is_busy[nic] ||
         tally->num_marked[TB_MARK_GOOD] > 0 ||
@@ -130,17 +154,7 @@ static inline tb_status tb_retest_side(struct tb_retest_plan *plan, int nic, boo
     if (is_retested &&
         (side->tried_host_memory || !side->may_be_memory || cluster->nics[nic].gpu < 0))
         return TB_OK;
-    for (int step = 0; step < cluster->num_rails; step++) {
-        int rail = (cluster->nics[nic].rail + side->num_retests % 2 + step) % cluster->num_rails;
-        int partner = -1;
-
-        if (rail == cluster->nics[nic].rail || tb_retest_may_cross_to(plan, rail))
-            partner = tb_retest_witness_on(plan, nic, is_rx, rail, side->num_retests);
-        if (partner >= 0)
-            return tb_retest_add(plan, is_rx ? partner : nic, is_rx ? nic : partner, is_retested,
-                                 err);
-    }
-    return TB_OK;
+    return tb_retest_with_witness(plan, nic, is_rx, is_retested, err);
 }
 
 /** Crossing rails may have failed only through a bad partner, so it is tried with good ones. */
@@ -161,6 +175,22 @@ static inline tb_status tb_retest_crossing(struct tb_retest_plan *plan, struct t
     return TB_OK;
 }
 
+/** Loss comes and goes, so a good sample clears neither end. Each is tried with other partners. */
+static inline tb_status tb_retest_lossy_ends(struct tb_retest_plan *plan, struct tb_probe probe,
+                                             struct tb_error *err)
+{
+    for (int is_rx = 0; is_rx <= 1; is_rx++) {
+        int nic = is_rx ? probe.dst : probe.src, other = is_rx ? probe.src : probe.dst;
+        bool was_busy = plan->is_busy[other];
+
+        plan->is_busy[other] = true;
+        if (plan->sides[2 * nic + is_rx].num_retests < TB_DOUBTFUL_TRIES)
+            TB_TRY(tb_retest_with_witness(plan, nic, is_rx, false, err));
+        plan->is_busy[other] = was_busy;
+    }
+    return TB_OK;
+}
+
 /** A pair is tried again until most of its tries agree. */
 static inline tb_status tb_retest_strays(struct tb_retest_plan *plan, enum tb_symptom symptom,
                                          struct tb_error *err)
@@ -171,7 +201,9 @@ static inline tb_status tb_retest_strays(struct tb_retest_plan *plan, enum tb_sy
     for (int i = 0; i < explanation.strays.count && status == TB_OK; i++) {
         const struct tb_stray *stray = &explanation.strays.items[i];
 
-        if (stray->num_samples < TB_PAIR_TRIES && stray->num_bad < 2)
+        if (symptom == TB_SYMPTOM_RESENDS)
+            status = tb_retest_lossy_ends(plan, stray->probe, err);
+        else if (stray->num_samples < TB_PAIR_TRIES && stray->num_bad < 2)
             status = tb_retest_add(plan, stray->probe.src, stray->probe.dst, false, err);
     }
     tb_explanation_release(&explanation);

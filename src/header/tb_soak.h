@@ -99,6 +99,17 @@ struct tb_trend_marks {
     int *slots;
 };
 
+static inline void tb_cite_history(const struct tb_cluster *cluster,
+                                   const struct tb_soak_slot *slot, struct tb_finding *finding)
+{
+    struct tb_probe probe = slot->first.probe;
+
+    tb_finding_cite(finding, "%s to %s gave %.4g GB/s at first, %.4g at worst and %.4g at last.",
+                    tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, probe.src)).text,
+                    tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, probe.dst)).text,
+                    slot->first.gb_per_sec, slot->worst.gb_per_sec, slot->latest.gb_per_sec);
+}
+
 static inline struct tb_finding tb_trend_finding(const struct tb_cluster *cluster,
                                                  enum tb_trend trend, struct tb_part part,
                                                  int num_bad, const struct tb_soak_slot *example)
@@ -106,17 +117,12 @@ static inline struct tb_finding tb_trend_finding(const struct tb_cluster *cluste
     bool is_falling = trend == TB_TREND_FALLING;
     struct tb_finding finding =
         tb_finding_new(cluster, TB_SEVERITY_WARN, is_falling ? "falling" : "unsteady", part);
-    struct tb_probe probe = example->first.probe;
 
     tb_finding_cite(&finding,
                     is_falling ? "The rate of %d pair(s) fell during the soak:"
                                : "%d pair(s) were slow for a time, and recovered:",
                     num_bad);
-    tb_finding_cite(&finding, "%s to %s gave %.4g GB/s at first, %.4g at worst and %.4g at last.",
-                    tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, probe.src)).text,
-                    tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, probe.dst)).text,
-                    example->first.gb_per_sec, example->worst.gb_per_sec,
-                    example->latest.gb_per_sec);
+    tb_cite_history(cluster, example, &finding);
     tb_finding_advise(&finding, "Check temperatures, power limits and other jobs' traffic.");
     return finding;
 }
@@ -188,6 +194,28 @@ static inline tb_status tb_diagnose_trend(const struct tb_soak *soak,
     return status;
 }
 
+/** Resends are only a warning, unless they once held a transfer up, as a flap on its path does. */
+static inline void tb_weigh_resends(const struct tb_soak *soak, const struct tb_evidence *evidence,
+                                    struct tb_finding *finding)
+{
+    const struct tb_yardstick *yardstick = &evidence->yardstick;
+
+    if (finding->severity != TB_SEVERITY_WARN || !tb_finding_is(finding, "errors"))
+        return;
+    for (int i = 0; i < soak->num_slots; i++) {
+        const struct tb_sample *worst = &soak->slots[i].worst;
+
+        if (tb_sample_trouble(worst) == 1 &&
+            tb_sample_score(evidence->cluster, yardstick, worst) < yardstick->slow_score &&
+            tb_finding_covers(evidence->cluster, finding, worst->probe)) {
+            finding->severity = TB_SEVERITY_FAIL;
+            tb_finding_cite(finding, "That held traffic up, as when a link on the way flaps:");
+            tb_cite_history(evidence->cluster, &soak->slots[i], finding);
+            return;
+        }
+    }
+}
+
 /** After tb_diagnose(): what changed over time. */
 static inline tb_status tb_diagnose_trends(const struct tb_soak *soak,
                                            const struct tb_evidence *evidence,
@@ -199,6 +227,8 @@ static inline tb_status tb_diagnose_trends(const struct tb_soak *soak,
     tb_status status =
         marked.marks == NULL || marked.slots == NULL ? tb_error_no_memory(err) : TB_OK;
 
+    for (int i = 0; i < findings->count; i++)
+        tb_weigh_resends(soak, evidence, &findings->items[i]);
     for (int trend = TB_TREND_FALLING; trend <= TB_TREND_UNSTEADY && status == TB_OK; trend++)
         status = tb_diagnose_trend(soak, evidence, (enum tb_trend)trend, &marked, findings, err);
     free(marked.samples.items);

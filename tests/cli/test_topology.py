@@ -80,8 +80,8 @@ def test_memory_is_really_bound_on_a_host_with_several_nodes(tmp_path):
     assert "cannot bind memory to NUMA node 1" in run_line("1 1 (C0->C0->C1)", env).out
 
 
-@pytest.mark.parametrize("name, shown", [("gpu-7.example.org", "gpu-7"), (40 * "x", 32 * "x")])
-def test_host_names_are_cut(tmp_path, name, shown):
+@pytest.mark.parametrize("name, shown", [("gpu-7.example.org", "gpu-7"), (40 * "x", 40 * "x")])
+def test_host_names_are_cut_at_the_first_dot(tmp_path, name, shown):
     assert describe(Host(name).settings(tmp_path))["hostname"] == shown
 
 

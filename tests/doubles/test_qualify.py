@@ -15,6 +15,7 @@ RATE, SIZE, BYTES = 2_000_000, "256K", 256 << 10
 SETTINGS = {"NIC_LINE_RATE": RATE * 8 * (4096 + 82) // 4096, "QUALIFY_MIN_RATIO": 0.75,
             "NUM_ITERATIONS": 1, "NUM_WARMUPS": 0, "NIC_QP_TIMEOUT": 8, "HIDE_ENV": 1}
 HW = "ports/1/hw_counters/"
+LONG = "training_queue-static-large-instance-1017"
 
 
 def shaped(**settings):
@@ -47,10 +48,10 @@ def test_a_healthy_fabric_passes(tmp_path):
     fabric = cluster(tmp_path, files=files)
     outcome = qualify(fabric, QUALIFY_EXCLUDE_FILE=excluded, NIC_TRAFFIC_CLASS=104, NUM_ITERATIONS=2)
     report = outcome.json
-    # A delay of this machine's may show as a dip, which is a warning.
+    # A delay of this machine's may show as a dip, which is a note or a warning.
     assert [item for item in report["findings"] if "dipped" not in item["evidence"]] == []
     assert (report["verdict"], report["incomplete"]) == (
-        "warn" if report["findings"] else "pass", False)
+        "warn" if verdicts.findings(outcome, "warn") else "pass", False)
     assert excluded.read_text() == ""
     assert not re.search("abort|fatal|failed|failure", outcome.out + outcome.err, re.IGNORECASE)
     assert [item["counters"] for item in report["nics"]] == [{"sequenceNaks": 0}] * 6
@@ -235,10 +236,10 @@ def test_what_cannot_run_exits_with_2(tmp_path, num_ranks, env, words):
 
 def test_the_exclude_file_has_only_plain_short_names(tmp_path):
     fabric = Fabric(tmp_path)
-    for name in ("good0", "good1", "gpu7.example.org", "gpu7.example.org", "a,b$(c)", "n_8-b"):
+    for name in ("good0", "good1", "gpu7.example.org", "gpu7.example.org", "a,b$(c)", LONG):
         port = shaped() if name.startswith("good") else shaped(state=DOWN)
         fabric.node(port, env=hosts.Host(name).settings(tmp_path))
     outcome = qualify(fabric, QUALIFY_EXCLUDE_FILE=tmp_path / "excluded")
-    assert (tmp_path / "excluded").read_text() == "gpu7,n_8-b\n"
+    assert (tmp_path / "excluded").read_text() == f"gpu7,{LONG}\n"
     assert "leaves out 'a,b$(c)'" in outcome.out
     assert "Ranks 2 and 3 share the host" in verdicts.evidence(outcome, "warn")

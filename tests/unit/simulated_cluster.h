@@ -39,6 +39,7 @@ struct sim_fault {
     enum tb_outcome outcome;
     bool has_resends;
     int peer;
+    double chance_to_miss; /* of each probe */
 };
 
 struct sim {
@@ -118,7 +119,8 @@ static inline struct tb_sample sim_measure(struct sim *sim, struct tb_probe prob
 
     for (const struct sim_fault *fault = sim->faults; fault < sim->faults + sim->num_faults;
          fault++) {
-        if (!sim_fault_hits(sim, fault, probe))
+        if (!sim_fault_hits(sim, fault, probe) ||
+            (fault->chance_to_miss > 0 && tb_random_fraction(&sim->random) < fault->chance_to_miss))
             continue;
         factor = sim->faults_multiply ? factor * fault->factor : TB_MIN(factor, fault->factor);
         sample.had_resends |= fault->has_resends;

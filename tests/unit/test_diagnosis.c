@@ -101,6 +101,25 @@ UNIT_TEST(a_lossy_link_warns_at_full_rate_and_fails_once_when_slow)
     }
 }
 
+UNIT_TEST(loss_that_spares_some_transfers_is_still_put_down_to_its_nic)
+{
+    int num_seen = 0, num_named = 0;
+
+    for (int seed = 0; seed < 300; seed++) {
+        sim_reset(&sim, 3, 2, seed);
+        sim.healthy_share = 1;
+        plant(SIM_NIC, 3, TX, 1);
+        sim.faults[0].has_resends = true;
+        sim.faults[0].chance_to_miss = 0.4;
+        sim_qualify(&sim, TB_COVERAGE_QUICK);
+        num_seen += sim.findings.count > 0;
+        num_named += sim.findings.count == 1 && sim.findings.items[0].subject == TB_SUBJECT_NIC &&
+                     sim.findings.items[0].nic == 3;
+    }
+    assert_in_range(num_seen, 270, 300);
+    assert_in_range(num_named, num_seen * 95 / 100, num_seen);
+}
+
 UNIT_TEST(stalls_and_corruption_have_kinds_of_their_own)
 {
     sim_reset(&sim, 4, 2, 1);
@@ -212,6 +231,7 @@ int main(void)
         cmocka_unit_test(two_nodes_leave_a_host_or_a_lone_nic_in_doubt),
         cmocka_unit_test(a_cut_cable_is_one_finding_also_where_rails_are_not_routed),
         cmocka_unit_test(a_lossy_link_warns_at_full_rate_and_fails_once_when_slow),
+        cmocka_unit_test(loss_that_spares_some_transfers_is_still_put_down_to_its_nic),
         cmocka_unit_test(stalls_and_corruption_have_kinds_of_their_own),
         cmocka_unit_test(host_memory_tells_a_gpu_from_its_nic),
         cmocka_unit_test(one_slow_path_blames_neither_end),

@@ -43,10 +43,16 @@ static void stay_healthy(int num_times)
 
 static int judge(void)
 {
+    struct tb_probes probes = {0};
     struct tb_evidence evidence;
 
     assert_int_equal(tb_soak_list_samples(&soak, &sim.samples, &err), TB_OK);
     evidence = tb_evidence_of(&sim.cluster, &sim.samples, 0.75);
+    do {
+        assert_int_equal(tb_retest_round(&evidence, &probes, &err), TB_OK);
+        sim_run_round(&sim, &probes);
+    } while (probes.count > 0 && sim.num_rounds < TB_MAX_RETEST_ROUNDS);
+    free(probes.items);
     assert_int_equal(tb_diagnose(&evidence, &sim.findings, &err), TB_OK);
     assert_int_equal(tb_diagnose_trends(&soak, &evidence, &sim.findings, &err), TB_OK);
     return sim.findings.count;
@@ -96,6 +102,18 @@ UNIT_TEST(a_host_that_was_slow_for_a_time_warns)
     expect(TB_SEVERITY_WARN, "unsteady", TB_SUBJECT_HOST, 3);
 }
 
+UNIT_TEST(passing_resends_fail_only_if_they_held_traffic_up)
+{
+    for (int is_held_up = 0; is_held_up <= 1; is_held_up++) {
+        begin();
+        stay_healthy(2);
+        go_round(1, (struct sim_fault){SIM_PAIR, 0, TB_DIRECTION_TX, is_held_up ? 0.3 : 1,
+                                       .has_resends = true, .peer = 4});
+        stay_healthy(2);
+        expect(is_held_up ? TB_SEVERITY_FAIL : TB_SEVERITY_WARN, "errors", TB_SUBJECT_PAIR, 0);
+    }
+}
+
 UNIT_TEST(a_nic_that_was_dead_for_a_time_fails)
 {
     begin();
@@ -113,6 +131,7 @@ int main(void)
         cmocka_unit_test(a_nic_that_becomes_slow_fails_once_with_its_history),
         cmocka_unit_test(a_fall_that_stays_above_the_limit_warns),
         cmocka_unit_test(a_host_that_was_slow_for_a_time_warns),
+        cmocka_unit_test(passing_resends_fail_only_if_they_held_traffic_up),
         cmocka_unit_test(a_nic_that_was_dead_for_a_time_fails),
     };
 

@@ -176,7 +176,7 @@ static tb_status add_executor(struct tb_table *table, const struct tb_test_view 
     add_figures(table, known, result->avgBandwidthGbPerSec, result->avgDurationMsec);
     tb_table_add(table, "%12zu bytes ", result->numBytes);
     if (known && with_ranks)
-        tb_table_add(table, " %7.3f GB/s (sum) [%s]", result->sumBandwidthGbPerSec,
+        tb_table_add(table, " %7.3f GB/s (sum) [%.32s]", result->sumBandwidthGbPerSec,
                      test->topology->ranks[exe.exeRank].hostname);
     else if (known)
         tb_table_add(table, " %7.3f GB/s (sum)", result->sumBandwidthGbPerSec);

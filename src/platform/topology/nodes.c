@@ -4,9 +4,8 @@
 
 #include <errno.h>
 
-#define MAX_HOSTNAME_CHARS 32
-#define LOCAL_DISTANCE     10 /* ACPI's figures, for firmware that gives none */
-#define REMOTE_DISTANCE    20
+#define LOCAL_DISTANCE  10 /* ACPI's figures, for firmware that gives none */
+#define REMOTE_DISTANCE 20
 
 static tb_status load_hwloc(struct tb_numa *numa, struct tb_error *err)
 {
@@ -166,8 +165,7 @@ static tb_status describe_host(const struct tb_numa *numa, RankTopology *host, s
 
     if (name == NULL)
         name = "unnamed";
-    snprintf(host->hostname, sizeof host->hostname, "%.*s",
-             (int)TB_MIN(strcspn(name, "."), MAX_HOSTNAME_CHARS), name);
+    snprintf(host->hostname, sizeof host->hostname, "%.*s", (int)strcspn(name, "."), name);
     host->cpus = tb_array_new((size_t)numa->num_nodes, sizeof *host->cpus);
     if (host->cpus == NULL)
         return tb_error_no_memory(err);

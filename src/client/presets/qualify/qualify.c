@@ -216,12 +216,12 @@ static void summarise(struct qualify *self)
     const struct tb_yardstick *yardstick = &self->evidence.yardstick;
     int num_unwatched = 0;
 
-    tb_verdict_summarise(&self->verdict,
-                         "Level %s on %d ranks with %d NICs and %s memory: %lld transfers in %lld "
-                         "rounds (%d of retests), %.1f s.",
-                         levels[self->level], roster->topology->numRanks, roster->num_nics,
-                         tb_roster_describe_memory(roster), rounds->num_probes, rounds->num_run,
-                         self->num_retest_rounds, elapsed_sec);
+    tb_verdict_summarise(
+        &self->verdict,
+        "Level %s: %d ranks, %d NICs, %s memory; %lld rounds and %d of retests in %.1f s.",
+        levels[self->level], roster->topology->numRanks, roster->num_nics,
+        tb_roster_describe_memory(roster), rounds->num_run - self->num_retest_rounds,
+        self->num_retest_rounds, elapsed_sec);
     summarise_rates(self);
     for (int nic = 0; nic < roster->num_nics; nic++)
         num_unwatched +=
