@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -71,6 +72,11 @@ def measure(num_ranks: int) -> Cost:
     return cost
 
 
+def median_of(costs: Iterable[Cost]) -> Cost:
+    columns: Iterable[tuple[float, ...]] = zip(*map(astuple, costs))
+    return Cost(*(statistics.median(column) for column in columns))
+
+
 def project(few: Cost, many: Cost, power: int) -> Cost:
     """As if all growth went with the number of ranks to this power."""
     stretch = (TARGET**power - MANY**power) / (MANY**power - FEW**power)
@@ -98,7 +104,7 @@ def main() -> int:
     sys.path.append(str(interleave.SOURCE_DIR / "tests"))
 
     runs = [(measure(FEW), measure(MANY)) for _ in range(options.rounds)]
-    few, many = (Cost(*map(statistics.median, zip(*map(astuple, costs)))) for costs in zip(*runs))
+    few, many = (median_of(costs) for costs in zip(*runs))
     print(f"Median at {FEW} ranks: {few}\nMedian at {MANY} ranks: {many}")
     for power, name in ((1, "linear"), (2, "quadratic")):
         cost = project(few, many, power)

@@ -46,7 +46,8 @@ def test_a_healthy_fabric_passes(tmp_path):
     excluded = tmp_path / "excluded"
     excluded.write_text("stale\n")
     fabric = cluster(tmp_path, files=files)
-    outcome = qualify(fabric, QUALIFY_EXCLUDE_FILE=excluded, NIC_TRAFFIC_CLASS=104, NUM_ITERATIONS=2)
+    outcome = qualify(fabric, QUALIFY_EXCLUDE_FILE=excluded, NIC_TRAFFIC_CLASS=104,
+                      NUM_ITERATIONS=2)
     report = outcome.json
     # A delay of this machine's may show as a dip, which is a note or a warning.
     assert [item for item in report["findings"] if "dipped" not in item["evidence"]] == []
@@ -127,7 +128,8 @@ def test_a_bond_counts_the_ports_that_its_queue_pairs_can_use(tmp_path, env, cei
 
 @pytest.mark.parametrize("level, same_rail", [("rail", True), ("full", False)])
 def test_levels_cover_their_pairs(tmp_path, level, same_rail):
-    rows = qualify(cluster(tmp_path, num_ranks=5), "4K", QUALIFY_LEVEL=level).json["samples"]["rows"]
+    report = qualify(cluster(tmp_path, num_ranks=5), "4K", QUALIFY_LEVEL=level).json
+    rows = report["samples"]["rows"]
     assert sorted((row[0], row[1]) for row in rows if row[4] == "plan") == [
         (a, b) for a in range(10) for b in range(10)
         if a // 2 != b // 2 and (a % 2 == b % 2 or not same_rail)]
@@ -200,7 +202,8 @@ def test_a_soak_lasts_its_time_and_sees_a_flap(tmp_path):
 
 
 @pytest.mark.parametrize("victim, number, statuses", [
-    (0, signal.SIGINT, [130, 2, 2]), (1, signal.SIGTERM, [2, 143, 2]), (2, signal.SIGKILL, [2, 2, -9])])
+    (0, signal.SIGINT, [130, 2, 2]), (1, signal.SIGTERM, [2, 143, 2]),
+    (2, signal.SIGKILL, [2, 2, -9])])
 def test_a_run_that_is_cut_short_is_no_pass(tmp_path, victim, number, statuses):
     fabric = cluster(tmp_path)
     ranks = fabric.start("qualify", SIZE, env=SETTINGS | {"QUALIFY_LEVEL": "soak",

@@ -48,9 +48,9 @@ def unrouted_rails(cluster):
              for rail in range(NUM_RAILS)]
     rules = "; ".join(f"iifname {{ {a} }} oifname {{ {b} }} drop"
                       for a, b in itertools.permutations(rails, 2))
-    return cluster.on_switch(
-        f"nft 'table bridge rails {{ chain c {{ type filter hook forward priority 0; {rules}; }}; }}'",
-        "nft delete table bridge rails")
+    chain = f"chain c {{ type filter hook forward priority 0; {rules}; }}"
+    return cluster.on_switch(f"nft 'table bridge rails {{ {chain}; }}'",
+                             "nft delete table bridge rails")
 
 
 def test_healthy(cluster):
