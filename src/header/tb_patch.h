@@ -48,7 +48,7 @@ static inline tb_status tb_patch_apply(const struct tb_bytes *base, struct tb_re
 {
     struct tb_patch_run run;
 
-    own->size = 0;
+    tb_bytes_release(own);
     while (patch.left > 0) {
         if (!tb_reader_take(&patch, sizeof run, &run) || run.num_new > patch.left ||
             (run.num_kept > 0 && own->size + run.num_kept > base->size))
