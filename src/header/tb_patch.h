@@ -49,13 +49,18 @@ static inline tb_status tb_patch_apply(const struct tb_bytes *base, struct tb_re
     struct tb_patch_run run;
 
     tb_bytes_release(own);
+    own->data = (unsigned char *)tb_array_new(base->size + patch.left, 1);
+    if (own->data == NULL)
+        return tb_error_no_memory(err);
+    own->capacity = base->size + patch.left;
+    if (base->size > 0)
+        memcpy(own->data, base->data, base->size);
     while (patch.left > 0) {
-        if (!tb_reader_take(&patch, sizeof run, &run) || run.num_new > patch.left ||
-            (run.num_kept > 0 && own->size + run.num_kept > base->size))
+        if (!tb_reader_take(&patch, sizeof run, &run) ||
+            (run.num_kept > 0 && own->size + run.num_kept > base->size) ||
+            !tb_reader_take(&patch, run.num_new, own->data + own->size + run.num_kept))
             return tb_error_set(err, TB_ERR_RANKS, "its message is malformed");
-        if (run.num_kept > 0)
-            TB_TRY(tb_bytes_append(own, base->data + own->size, run.num_kept, err));
-        TB_TRY(tb_reader_append(&patch, run.num_new, own, err));
+        own->size += (size_t)run.num_kept + run.num_new;
     }
     return TB_OK;
 }
