@@ -5,10 +5,12 @@ list(JOIN families " " families)
 file(CONFIGURE OUTPUT preset_families.h CONTENT "#define TB_FOR_EACH_FAMILY(X) ${families}\n")
 
 include(version.cmake)
+include(report/page/embed.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-add_library(tb_client STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/version.c)
+add_library(tb_client STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/version.c
+                             ${CMAKE_CURRENT_BINARY_DIR}/page_template.c)
 target_include_directories(tb_client PUBLIC . PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tb_client PUBLIC tb_library PkgConfig::JANSSON)
 

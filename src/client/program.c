@@ -39,15 +39,22 @@ static tb_status open_context(struct tb_program *program, bool only_to_leave, st
     return TB_OK;
 }
 
-static tb_status open_result_file(struct tb_program *program, struct tb_error *err)
+static tb_status open_result_files(struct tb_program *program, struct tb_error *err)
 {
     const struct tb_settings *settings = &program->state.settings;
-    const char *path = settings->client.json_path;
+    const char *json = settings->client.json_path, *html = settings->client.html_path;
+    struct tb_result_file *result = &program->state.result_file;
 
-    if (path == NULL || settings->context.ranks.rank > 0 ||
-        tb_result_file_open(&program->state.result_file, path, err) == TB_OK)
+    if (settings->context.ranks.rank > 0 || (program->preset->flags & TB_PRESET_NO_RESULT))
         return TB_OK;
-    tb_error_locate(err, "OUTPUT_JSON");
+    if (json != NULL && html != NULL && tb_paths_are_one_file(json, html))
+        return tb_error_set(err, TB_ERR_INVALID, "OUTPUT_JSON and OUTPUT_HTML both name %s", json);
+    if (json != NULL && tb_result_file_open(result, json, err) != TB_OK)
+        tb_error_locate(err, "OUTPUT_JSON");
+    else if (html != NULL && tb_result_file_open_page(result, html, err) != TB_OK)
+        tb_error_locate(err, "OUTPUT_HTML");
+    else
+        return TB_OK;
     return err->status;
 }
 
@@ -66,7 +73,7 @@ static tb_status start(struct tb_program *program, struct tb_error *err)
 
         tb_program_note(program, is_sound ? status : TB_OK, &fault, err);
     }
-    tb_program_note(program, open_result_file(program, &fault), &fault, err);
+    tb_program_note(program, open_result_files(program, &fault), &fault, err);
     return tb_session_agree(&program->session, err->status, err);
 }
 

@@ -97,7 +97,8 @@ double tb_session_elapsed_sec(const struct tb_session *session);
 void tb_session_progress(const struct tb_session *session, long long done, long long total,
                          const char *units);
 
-/** Whether this rank writes a JSON file, for callers that would build something large. */
+/** Whether this rank writes OUTPUT_JSON or OUTPUT_HTML, for callers that would build something
+ * large. */
 bool tb_session_wants_json(const struct tb_session *session);
 
 /** Adds or replaces a top-level key of the JSON file. Takes over the reference to @p value. */

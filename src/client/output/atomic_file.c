@@ -105,3 +105,12 @@ void tb_atomic_file_release(struct tb_atomic_file *file)
     free(file->path);
     *file = (struct tb_atomic_file){0};
 }
+
+bool tb_paths_are_one_file(const char *path, const char *other)
+{
+    struct stat a, b;
+
+    if (stat(path, &a) != 0 || stat(other, &b) != 0)
+        return strcmp(path, other) == 0;
+    return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}

@@ -4,6 +4,8 @@
 
 #include "tb_error.h"
 
+#include <stdbool.h>
+
 /** Starts zeroed. */
 struct tb_atomic_file {
     FILE *stream; /* write here; errors are found by tb_atomic_file_check() and at the commit */
@@ -22,5 +24,8 @@ tb_status tb_atomic_file_commit(struct tb_atomic_file *file, struct tb_error *er
 
 /** Discards what was not committed. */
 void tb_atomic_file_release(struct tb_atomic_file *file);
+
+/** Whether a report written to one would replace the other. */
+bool tb_paths_are_one_file(const char *path, const char *other);
 
 #endif

@@ -6,6 +6,8 @@
 
 #include <jansson.h>
 
+#define TB_JSON_PRECISION JSON_REAL_PRECISION(12)
+
 /** Use it for all text from outside: json_string() fails on bytes that are not UTF-8. NULL: null.
  */
 json_t *tb_json_text(const char *text);
@@ -32,5 +34,13 @@ json_t *tb_json_transfer(const Transfer *transfer);
 
 json_t *tb_json_executor(ExeDevice exe);
 json_t *tb_json_message(const ErrResult *message);
+
+/** For reading: "" unless @p object has text under @p key. */
+static inline const char *tb_json_text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+
+    return text != NULL ? text : "";
+}
 
 #endif

@@ -1,9 +1,9 @@
 #include "output/result_file.h"
 
 #include "output/json.h"
+#include "report/page.h"
 
 #define MAX_LISTED_MESSAGES 1000
-#define DUMP_FLAGS          JSON_REAL_PRECISION(12)
 
 tb_status tb_result_file_open(struct tb_result_file *result, const char *path, struct tb_error *err)
 {
@@ -14,6 +14,13 @@ tb_status tb_result_file_open(struct tb_result_file *result, const char *path, s
         return err->status;
     }
     return TB_OK;
+}
+
+tb_status tb_result_file_open_page(struct tb_result_file *result, const char *path,
+                                   struct tb_error *err)
+{
+    result->transfers = json_array();
+    return tb_atomic_file_open(&result->page, path, err);
 }
 
 void tb_result_file_set(struct tb_result_file *result, const char *key, json_t *value)
@@ -136,7 +143,7 @@ static tb_status dump(struct tb_result_file *result, const char *before, json_t 
     bool written;
 
     fputs(before, result->file.stream);
-    written = json_dumpf(value, result->file.stream, DUMP_FLAGS | flags) == 0;
+    written = json_dumpf(value, result->file.stream, TB_JSON_PRECISION | flags) == 0;
     json_decref(value);
     if (written)
         return TB_OK;
@@ -158,13 +165,26 @@ static tb_status write_test(struct tb_result_file *result, const struct tb_test_
     return tb_atomic_file_check(&result->file, err);
 }
 
+static void keep_transfers(struct tb_result_file *result, const struct tb_test_view *test,
+                           tb_status status)
+{
+    for (int i = 0; i < test->transfers->count && tb_run_has_room(result->transfers); i++) {
+        json_t *item = transfer(test, status, i);
+
+        tb_run_keep_transfer(result->transfers, test->number, item);
+        json_decref(item);
+    }
+}
+
 tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb_test_view *test,
                                   tb_status status, const struct tb_settings *listed,
                                   struct tb_error *err)
 {
     for (int i = 0; i < test->results->numErrResults; i++)
         tb_result_file_add_message(result, &test->results->errResults[i], test->number);
-    if (write_test(result, test, status, listed, err) == TB_OK)
+    if (result->page.stream != NULL)
+        keep_transfers(result, test, status);
+    if (result->file.stream == NULL || write_test(result, test, status, listed, err) == TB_OK)
         return TB_OK;
     tb_atomic_file_release(&result->file);
     return err->status;
@@ -175,15 +195,11 @@ static json_t *list_or_empty(json_t *list)
     return list != NULL ? json_incref(list) : json_array();
 }
 
-tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err)
+static tb_status commit_json(struct tb_result_file *result, struct tb_error *err)
 {
     const char *key;
     json_t *value;
 
-    tb_result_file_set(result, "numErrors", json_integer(result->num_errors));
-    tb_result_file_set(result, "errors", list_or_empty(result->errors));
-    tb_result_file_set(result, "numWarnings", json_integer(result->num_warnings));
-    tb_result_file_set(result, "warnings", list_or_empty(result->warnings));
     fputs("]", result->file.stream);
     json_object_foreach (result->keys, key, value) {
         TB_TRY(dump(result, ",\n", json_pack("{sO}", key, value), JSON_EMBED, err));
@@ -192,9 +208,37 @@ tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *
     return tb_atomic_file_commit(&result->file, err);
 }
 
+static tb_status commit_page(struct tb_result_file *result, struct tb_error *err)
+{
+    struct tb_run run = {.keys = json_incref(result->keys),
+                         .transfers = json_incref(result->transfers)};
+    tb_status status = tb_run_index(&run, err);
+
+    if (status == TB_OK)
+        status = tb_page_write(&result->page, &run, NULL, err);
+    tb_run_release(&run);
+    return status;
+}
+
+tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err)
+{
+    tb_status status;
+
+    tb_result_file_set(result, "numErrors", json_integer(result->num_errors));
+    tb_result_file_set(result, "errors", list_or_empty(result->errors));
+    tb_result_file_set(result, "numWarnings", json_integer(result->num_warnings));
+    tb_result_file_set(result, "warnings", list_or_empty(result->warnings));
+    status = result->file.stream != NULL ? commit_json(result, err) : TB_OK;
+    if (result->page.stream != NULL)
+        TB_TRY(commit_page(result, err));
+    return status;
+}
+
 void tb_result_file_release(struct tb_result_file *result)
 {
     tb_atomic_file_release(&result->file);
+    tb_atomic_file_release(&result->page);
+    json_decref(result->transfers);
     json_decref(result->keys);
     json_decref(result->errors);
     json_decref(result->warnings);

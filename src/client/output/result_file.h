@@ -1,4 +1,6 @@
-/* OUTPUT_JSON. Tests go to the disk as they finish, so a sweep of any length takes no more memory.
+/*
+ * OUTPUT_JSON and OUTPUT_HTML. Tests go to the disk as they finish, so a sweep of any length takes
+ * no more memory.
  */
 #ifndef TB_CLIENT_OUTPUT_RESULT_FILE_H
 #define TB_CLIENT_OUTPUT_RESULT_FILE_H
@@ -10,8 +12,9 @@
 
 /** Starts zeroed, and can take messages and keys before it is opened. */
 struct tb_result_file {
-    struct tb_atomic_file file;
-    json_t *keys; /* all but "schema" and "tests" */
+    struct tb_atomic_file file, page;
+    json_t *transfers; /* the first ones, for the page */
+    json_t *keys;      /* all but "schema" and "tests" */
     json_t *errors, *warnings;
     long long num_errors, num_warnings; /* those left out of the lists included */
     bool has_tests;
@@ -20,9 +23,12 @@ struct tb_result_file {
 tb_status tb_result_file_open(struct tb_result_file *result, const char *path,
                               struct tb_error *err);
 
+tb_status tb_result_file_open_page(struct tb_result_file *result, const char *path,
+                                   struct tb_error *err);
+
 static inline bool tb_result_file_is_open(const struct tb_result_file *result)
 {
-    return result->file.stream != NULL;
+    return result->file.stream != NULL || result->page.stream != NULL;
 }
 
 /** Takes over the reference to @p value. */
@@ -37,6 +43,7 @@ tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb
                                   tb_status status, const struct tb_settings *listed,
                                   struct tb_error *err);
 
+/** Writes each file that is open, even if the other fails. */
 tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err);
 
 void tb_result_file_release(struct tb_result_file *result);

@@ -1,6 +1,7 @@
 #include "output/verdict_screen.h"
 
 #include "output/console.h"
+#include "output/json.h"
 #include "output/text.h"
 #include "tb_array.h"
 
@@ -10,13 +11,6 @@
 #define SCREEN_LINES   48
 #define INDENT         "       "
 #define TEXT_BYTES     2048
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text != NULL ? text : "";
-}
 
 /** Breaks between words. Returns the number of lines, and prints them only if @p for_real. */
 static int wrap(const char *indent, const char *lead, const char *words, bool for_real)
@@ -59,17 +53,18 @@ static void print_title(const json_t *finding)
 {
     char line[TEXT_BYTES];
 
-    snprintf(line, sizeof line, "[%s] %s: %s", in_capitals(text_at(finding, "severity")).text,
-             text_at(finding, "kind"), text_at(finding, "title"));
+    snprintf(line, sizeof line, "[%s] %s: %s",
+             in_capitals(tb_json_text_at(finding, "severity")).text,
+             tb_json_text_at(finding, "kind"), tb_json_text_at(finding, "title"));
     tb_text_clean(line, "");
     tb_print("%s\n", line);
 }
 
 static int show_details(const json_t *finding, bool for_real)
 {
-    int num_lines = wrap(INDENT, "", text_at(finding, "evidence"), for_real);
+    int num_lines = wrap(INDENT, "", tb_json_text_at(finding, "evidence"), for_real);
 
-    return num_lines + wrap(INDENT, "Next: ", text_at(finding, "advice"), for_real);
+    return num_lines + wrap(INDENT, "Next: ", tb_json_text_at(finding, "advice"), for_real);
 }
 
 static int count_findings(const json_t *findings, const char *severity)
@@ -77,7 +72,7 @@ static int count_findings(const json_t *findings, const char *severity)
     int count = 0;
 
     for (size_t i = 0; i < json_array_size(findings); i++)
-        count += strcmp(text_at(json_array_get(findings, i), "severity"), severity) == 0;
+        count += strcmp(tb_json_text_at(json_array_get(findings, i), "severity"), severity) == 0;
     return count;
 }
 
@@ -110,7 +105,7 @@ void tb_print_verdict(const json_t *report)
     const json_t *summary = json_object_get(report, "summary");
     int lines_left = SCREEN_LINES - 3;
 
-    tb_print("\nVerdict: %s%s", in_capitals(text_at(report, "verdict")).text,
+    tb_print("\nVerdict: %s%s", in_capitals(tb_json_text_at(report, "verdict")).text,
              json_is_true(json_object_get(report, "incomplete")) ? ", incomplete" : "");
     if (json_array_size(findings) > 0)
         tb_print(" (%d fault(s), %d warning(s))", count_findings(findings, "fail"),

@@ -1,0 +1,298 @@
+/* What has changed since a baseline. */
+#include "report/contents.h"
+#include "report/setup.h"
+#include "tb_array.h"
+
+#include <math.h>
+
+/* Two healthy figures, each with 2% of noise, are hardly ever so far apart. */
+#define LEAST_CHANGE 0.10
+
+static const char *const side_names[] = {"sending", "receiving"};
+
+/* A set of rates is an object of GB/s by name. */
+
+static double rate_at(const json_t *rates, const char *name)
+{
+    const json_t *rate = json_object_get(rates, name);
+
+    return rate != NULL ? json_number_value(rate) : TB_RATE_UNTESTED;
+}
+
+static void keep_best(json_t *rates, const char *name, double gb_per_sec)
+{
+    if (gb_per_sec > rate_at(rates, name))
+        json_object_set_new(rates, name, json_real(gb_per_sec));
+}
+
+/** 1 where nothing can be said. */
+static double ratio_at(const json_t *now, const json_t *before, const char *name)
+{
+    double rate = rate_at(now, name), old_rate = rate_at(before, name);
+
+    if (rate < 0 || old_rate < 0 || rate == old_rate)
+        return 1;
+    return old_rate > 0 ? rate / old_rate : INFINITY;
+}
+
+static bool is_change(double ratio)
+{
+    return fabs(ratio - 1) > LEAST_CHANGE;
+}
+
+static struct tb_words side_name(const struct tb_run_nic *nic, int side)
+{
+    return tb_words("%s %s, %s", nic->host, nic->name, side_names[side]);
+}
+
+static json_t *side_rates(const struct tb_run *run)
+{
+    json_t *rates = json_object();
+
+    for (const struct tb_run_nic *nic = run->nics; nic < run->nics + run->num_nics; nic++) {
+        for (int side = 0; side < 2; side++)
+            keep_best(rates, side_name(nic, side).text, nic->best_gb_per_sec[side]);
+    }
+    return rates;
+}
+
+/** Leaves out the pairs that a change in one of their NICs accounts for. */
+static json_t *pair_rates(const struct tb_run *run, const json_t *sides, const json_t *old_sides)
+{
+    json_t *rates = json_object();
+
+    for (const struct tb_run_pair *pair = run->pairs; pair < run->pairs + run->num_pairs; pair++) {
+        const struct tb_run_nic *src = &run->nics[pair->src], *dst = &run->nics[pair->dst];
+
+        if (tb_run_pair_counts(pair) &&
+            !is_change(ratio_at(sides, old_sides, side_name(src, 0).text)) &&
+            !is_change(ratio_at(sides, old_sides, side_name(dst, 1).text)))
+            keep_best(rates,
+                      tb_words("%s %s -> %s %s", src->host, src->name, dst->host, dst->name).text,
+                      pair->gb_per_sec);
+    }
+    return rates;
+}
+
+static json_t *transfer_rates(const struct tb_run *run)
+{
+    json_t *rates = json_object(), *item;
+    size_t i;
+
+    json_array_foreach (run->transfers, i, item) {
+        struct tb_words name = tb_words(
+            "Test %lld, %s, %lld bytes", json_integer_value(json_object_get(item, "test")),
+            tb_json_text_at(item, "text"), json_integer_value(json_object_get(item, "numBytes")));
+
+        keep_best(rates, name.text,
+                  json_number_value(json_object_get(item, "avgBandwidthGbPerSec")));
+    }
+    return rates;
+}
+
+struct change {
+    const char *name;
+    double ratio;
+};
+
+static int compare_changes(const void *a, const void *b)
+{
+    const struct change *left = a, *right = b;
+
+    if (left->ratio != right->ratio)
+        return left->ratio < right->ratio ? -1 : 1;
+    return strcmp(left->name, right->name);
+}
+
+static struct tb_words change_in_words(double ratio)
+{
+    if (ratio == 0 || isinf(ratio))
+        return tb_words(ratio == 0 ? "fails now" : "works now");
+    return tb_words("%.0f%% %s", 100 * fabs(ratio - 1), ratio < 1 ? "slower" : "faster");
+}
+
+/** The sections, and the first of them, which says what was compared. */
+struct comparison {
+    json_t *sections, *overview;
+};
+
+/** Lists what changed, the greatest loss first. @param things such as "Pairs" */
+static void compare_rates(struct comparison out, const char *things, json_t *now,
+                          const json_t *before)
+{
+    struct change *changes = tb_array_new(json_object_size(now), sizeof *changes);
+    json_t *rows = tb_section_add(out.sections, tb_words("%s that changed", things).text,
+                                  TB_CELLS("Name", "Baseline GB/s", "Now GB/s", "Change"));
+    size_t count = 0, num_changed = 0;
+
+    for (void *at = json_object_iter(now); at != NULL && changes != NULL;
+         at = json_object_iter_next(now, at)) {
+        const char *name = json_object_iter_key(at);
+
+        if (json_object_get(before, name) != NULL)
+            changes[count++] = (struct change){name, ratio_at(now, before, name)};
+    }
+    if (count > 0)
+        qsort(changes, count, sizeof *changes, compare_changes);
+    for (const struct change *item = changes; item < changes + count; item++) {
+        if (!is_change(item->ratio))
+            continue;
+        num_changed++;
+        tb_section_add_row(rows,
+                           TB_CELLS(item->name, tb_words_of_rate(rate_at(before, item->name)).text,
+                                    tb_words_of_rate(rate_at(now, item->name)).text,
+                                    change_in_words(item->ratio).text));
+    }
+    if (count > 0)
+        tb_section_add_row(
+            out.overview,
+            TB_CELLS(things, tb_words("%zu in both runs, %zu changed by over %.0f%%; the median is "
+                                      "%.1f%% of its baseline",
+                                      count, num_changed, 100 * LEAST_CHANGE,
+                                      100 * changes[count / 2].ratio)
+                                 .text));
+    else if (json_object_size(now) > 0)
+        tb_section_add_row(out.overview, TB_CELLS(things, "none in both runs"));
+    free(changes);
+}
+
+static void compare_pairs(struct comparison out, const struct tb_run *run,
+                          const struct tb_run *baseline)
+{
+    json_t *sides = side_rates(run), *old_sides = side_rates(baseline);
+    json_t *pairs = pair_rates(run, sides, old_sides);
+    json_t *old_pairs = pair_rates(baseline, sides, old_sides);
+
+    compare_rates(out, "NIC sides", sides, old_sides);
+    compare_rates(out, "Pairs of unchanged NICs", pairs, old_pairs);
+    json_decref(sides);
+    json_decref(old_sides);
+    json_decref(pairs);
+    json_decref(old_pairs);
+}
+
+static void compare_transfers(struct comparison out, const struct tb_run *run,
+                              const struct tb_run *baseline)
+{
+    json_t *now = transfer_rates(run), *before = transfer_rates(baseline);
+
+    compare_rates(out, "Transfers", now, before);
+    json_decref(now);
+    json_decref(before);
+}
+
+/** One NIC can be set up wrongly in several ways, which only the first words tell apart. */
+static struct tb_words topic_of(const json_t *finding)
+{
+    struct tb_words topic = tb_words("%s", tb_json_text_at(finding, "evidence"));
+    char *verb = strstr(topic.text, " is ");
+
+    if (strcmp(tb_json_text_at(finding, "kind"), "config") != 0)
+        return tb_words("-");
+    if (verb != NULL)
+        *verb = '\0';
+    topic.text[strcspn(topic.text, "0123456789")] = '\0';
+    return topic;
+}
+
+/** The findings, each under all that makes it the same one in another run. */
+static json_t *findings_by_identity(const struct tb_run *run)
+{
+    static const char *const keys[] = {"severity",  "kind", "subject", "host",   "nic",
+                                       "direction", "gpu",  "rail",    "switch", "cable"};
+    json_t *findings = json_object(), *finding;
+    size_t i;
+
+    json_array_foreach (tb_run_get(run, "findings"), i, finding) {
+        const json_t *peer = json_object_get(finding, "peer");
+        struct tb_words identity = tb_words("%s|%s|%s", tb_json_text_at(peer, "host"),
+                                            tb_json_text_at(peer, "nic"), topic_of(finding).text);
+
+        for (size_t k = 0; k < TB_COUNT(keys); k++)
+            identity = tb_words("%s|%s", tb_words_of_value(json_object_get(finding, keys[k])).text,
+                                identity.text);
+        json_object_set(findings, identity.text, finding);
+    }
+    return findings;
+}
+
+static json_t *hosts_of(const struct tb_run *run)
+{
+    json_t *hosts = json_object(), *host;
+    size_t rank;
+
+    json_array_foreach (tb_run_get(run, "topology.ranks"), rank, host) {
+        json_object_set(hosts, tb_json_text_at(host, "hostname"), host);
+    }
+    return hosts;
+}
+
+/** Lists the @p findings that @p other lacks, and returns how many. It may not have looked. */
+static int list_findings(json_t *rows, const char *change, json_t *findings,
+                         const struct tb_run *other)
+{
+    json_t *others = findings_by_identity(other), *hosts = hosts_of(other), *finding;
+    const char *identity;
+    int count = 0;
+
+    json_object_foreach (findings, identity, finding) {
+        const char *host = tb_json_text_at(finding, "host");
+        bool has_host = host[0] == '\0' || json_object_get(hosts, host) != NULL;
+        const char *doubt = !has_host                     ? " (host in one run only)"
+                            : tb_run_is_incomplete(other) ? " (other run incomplete)"
+                                                          : "";
+
+        if (json_object_get(others, identity) != NULL)
+            continue;
+        count++;
+        tb_section_add_row(rows, TB_CELLS(tb_words("%s%s", change, doubt).text,
+                                          tb_json_text_at(finding, "severity"),
+                                          tb_json_text_at(finding, "kind"),
+                                          tb_json_text_at(finding, "title")));
+    }
+    json_decref(others);
+    json_decref(hosts);
+    return count;
+}
+
+static void compare_findings(struct comparison out, const struct tb_run *run,
+                             const struct tb_run *baseline)
+{
+    json_t *rows = tb_section_add(out.sections, "Findings that changed",
+                                  TB_CELLS("Change", "Severity", "Kind", "Subject"));
+    json_t *now = findings_by_identity(run), *before = findings_by_identity(baseline);
+    int num_new = list_findings(rows, "new", now, baseline);
+    int num_gone = list_findings(rows, "gone", before, run);
+
+    tb_section_add_row(out.overview,
+                       TB_CELLS("Findings", tb_words("%d new, %d gone, %d as before", num_new,
+                                                     num_gone, (int)json_object_size(now) - num_new)
+                                                .text));
+    json_decref(now);
+    json_decref(before);
+}
+
+json_t *tb_report_changes(const struct tb_run *run, const struct tb_run *baseline)
+{
+    const char *command = tb_run_text(run, "command.name");
+    struct comparison out = {.sections = json_array()};
+
+    out.overview = tb_section_add(out.sections, "Since the baseline",
+                                  TB_CELLS("Baseline", tb_report_heading(baseline).text));
+    tb_section_add_row(out.overview, TB_CELLS("Outcome", tb_words("was %s; now %s",
+                                                                  tb_report_outcome(baseline).text,
+                                                                  tb_report_outcome(run).text)
+                                                             .text));
+    if (strcmp(command, tb_run_text(baseline, "command.name")) != 0)
+        tb_section_add_row(
+            out.overview,
+            TB_CELLS("Caution", "the commands differ, and load the links differently"));
+    if (tb_run_has_verdict(run) && tb_run_has_verdict(baseline))
+        compare_findings(out, run, baseline);
+    if (run->num_pairs > 0)
+        compare_pairs(out, run, baseline);
+    else if (!tb_run_has_verdict(run))
+        compare_transfers(out, run, baseline);
+    tb_setup_compare(run, baseline, out.sections);
+    return out.sections;
+}

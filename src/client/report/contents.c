@@ -1,0 +1,157 @@
+#include "report/contents.h"
+
+#include "report/setup.h"
+
+#define NUM_SLOWEST 10
+
+struct tb_words tb_report_heading(const struct tb_run *run)
+{
+    size_t num_ranks = json_array_size(tb_run_get(run, "topology.ranks"));
+
+    return tb_words("%s%s, started %s by TransferBench %s", tb_run_text(run, "command.name"),
+                    num_ranks > 0 ? tb_words(" on %zu rank(s)", num_ranks).text : "",
+                    tb_run_text(run, "startedAt"), tb_run_text(run, "program.version"));
+}
+
+struct tb_words tb_report_outcome(const struct tb_run *run)
+{
+    const char *status = tb_run_text(run, "status");
+    int num_failed = 0;
+
+    if (tb_run_has_verdict(run))
+        return tb_words("%s%s", tb_run_text(run, "verdict"),
+                        tb_run_is_incomplete(run) ? ", incomplete" : "");
+    if (tb_run_is_incomplete(run))
+        return tb_words("incomplete (%s)", status);
+    if (strcmp(status, tb_status_name(TB_OK)) == 0)
+        return tb_words("completed");
+    for (int i = 0; i < run->num_pairs; i++)
+        num_failed += run->pairs[i].gb_per_sec == TB_RATE_FAILED;
+    if (num_failed > 0 && json_is_array(tb_run_get(run, "pairs")))
+        return tb_words("%d of %d pairs failed", num_failed, run->num_pairs);
+    return tb_words("some transfers failed");
+}
+
+static void add_failed_pairs(const struct tb_run *run, json_t *sections)
+{
+    json_t *rows = tb_section_add(sections, "Pairs that failed", TB_CELLS("From", "To", "Cause"));
+
+    for (const struct tb_run_pair *pair = run->pairs; pair < run->pairs + run->num_pairs; pair++) {
+        if (pair->gb_per_sec == TB_RATE_FAILED)
+            tb_section_add_row(rows, TB_CELLS(tb_words_of_nic(&run->nics[pair->src]).text,
+                                              tb_words_of_nic(&run->nics[pair->dst]).text,
+                                              pair->cause[0] != '\0' ? pair->cause : pair->state));
+    }
+}
+
+static bool is_slower(const struct tb_run_pair *pair, const struct tb_run_pair *other)
+{
+    return pair->gb_per_sec != other->gb_per_sec ? pair->gb_per_sec < other->gb_per_sec
+                                                 : pair < other;
+}
+
+/** The slowest pair that passed, of those faster than @p previous, which may be NULL. */
+static const struct tb_run_pair *next_slowest(const struct tb_run *run,
+                                              const struct tb_run_pair *previous)
+{
+    const struct tb_run_pair *next = NULL;
+
+    for (const struct tb_run_pair *pair = run->pairs; pair < run->pairs + run->num_pairs; pair++) {
+        if (pair->gb_per_sec > TB_RATE_FAILED && (previous == NULL || is_slower(previous, pair)) &&
+            (next == NULL || is_slower(pair, next)))
+            next = pair;
+    }
+    return next;
+}
+
+static void add_slowest_pairs(const struct tb_run *run, json_t *sections)
+{
+    json_t *rows = tb_section_add(sections, "Slowest pairs", TB_CELLS("From", "To", "GB/s"));
+    const struct tb_run_pair *pair = NULL;
+
+    for (int i = 0; i < NUM_SLOWEST && (pair = next_slowest(run, pair)) != NULL; i++)
+        tb_section_add_row(rows, TB_CELLS(tb_words_of_nic(&run->nics[pair->src]).text,
+                                          tb_words_of_nic(&run->nics[pair->dst]).text,
+                                          tb_words_of_rate(pair->gb_per_sec).text));
+}
+
+static struct tb_words field(const json_t *object, const char *key)
+{
+    return tb_words_of_value(json_object_get(object, key));
+}
+
+static void add_transfers(const struct tb_run *run, json_t *sections)
+{
+    struct tb_words title = tb_run_has_room(run->transfers)
+                                ? tb_words("Transfers")
+                                : tb_words("The first %d transfers", TB_RUN_MAX_TRANSFERS);
+    json_t *rows = tb_section_add(sections, title.text,
+                                  TB_CELLS("Test", "Transfer", "Bytes", "GB/s", "Status"));
+
+    for (size_t i = 0; i < TB_MIN(json_array_size(run->transfers), TB_RUN_MAX_TRANSFERS); i++) {
+        const json_t *item = json_array_get(run->transfers, i);
+        double gb_per_sec = json_number_value(json_object_get(item, "avgBandwidthGbPerSec"));
+
+        tb_section_add_row(rows,
+                           TB_CELLS(field(item, "test").text, field(item, "text").text,
+                                    field(item, "numBytes").text, tb_words_of_rate(gb_per_sec).text,
+                                    field(item, "status").text));
+    }
+}
+
+static void add_classes(const struct tb_run *run, json_t *sections)
+{
+    bool is_tested = json_is_true(tb_run_get(run, "shareTested"));
+    json_t *rows = tb_section_add(
+        sections, is_tested ? "Classes" : "Classes (the port was not full: shares not tested)",
+        TB_CELLS("Traffic class", "Service level", "Share"));
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (tb_run_get(run, "classes"), i, item) {
+        const json_t *share = json_object_get(item, "share");
+
+        tb_section_add_row(
+            rows,
+            TB_CELLS(field(item, "trafficClass").text, field(item, "serviceLevel").text,
+                     json_is_number(share) ? tb_words("%.1f%%", 100 * json_number_value(share)).text
+                                           : "-"));
+    }
+}
+
+static void add_messages(const struct tb_run *run, const char *key, const char *count_key,
+                         const char *title, json_t *sections)
+{
+    json_int_t total = json_integer_value(tb_run_get(run, count_key));
+    json_t *messages = tb_run_get(run, key), *item, *rows;
+    size_t i, count = json_array_size(messages);
+
+    rows = tb_section_add(
+        sections,
+        total > (json_int_t)count ? tb_words("%s (%zu of %lld)", title, count, total).text : title,
+        TB_CELLS("Test", "Rank", "Message"));
+    json_array_foreach (messages, i, item) {
+        tb_section_add_row(rows, TB_CELLS(field(item, "test").text, field(item, "rank").text,
+                                          tb_json_text_at(item, "message")));
+    }
+}
+
+json_t *tb_report_sections(const struct tb_run *run)
+{
+    json_t *sections = json_array();
+    bool is_judged = tb_run_has_verdict(run);
+
+    add_classes(run, sections);
+    if (!is_judged) {
+        add_failed_pairs(run, sections);
+        add_slowest_pairs(run, sections);
+    }
+    if (!is_judged && run->num_pairs == 0)
+        add_transfers(run, sections);
+    /* Findings and failed pairs have told of the errors, but not of what cut a run short. */
+    if (tb_run_is_incomplete(run) || (!is_judged && run->num_pairs == 0))
+        add_messages(run, "errors", "numErrors", "Errors", sections);
+    add_messages(run, "warnings", "numWarnings", "Warnings", sections);
+    tb_setup_describe(run, sections);
+    return sections;
+}

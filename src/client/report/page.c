@@ -1,0 +1,174 @@
+/* All but the heat map is plain markup, so that it shows where scripts are barred. */
+#include "report/page.h"
+
+#include "output/text.h"
+#include "report/contents.h"
+#include "tb_array.h"
+
+#define NUM_OPEN_FINDINGS 6
+#define MAX_OPEN_ROWS     24
+
+extern const unsigned char tb_page_template[];
+
+static void put_escaped(FILE *out, const char *text)
+{
+    char *clean = strdup(text);
+
+    if (clean == NULL)
+        return;
+    tb_text_clean(clean, "");
+    for (const char *at = clean; *at != '\0'; at++) {
+        const char *entity = *at == '<'   ? "&lt;"
+                             : *at == '>' ? "&gt;"
+                             : *at == '&' ? "&amp;"
+                             : *at == '"' ? "&quot;"
+                                          : NULL;
+
+        if (entity != NULL)
+            fputs(entity, out);
+        else
+            fputc(*at, out);
+    }
+    free(clean);
+}
+
+/** Each `$` in @p markup stands for the next of @p texts, which stays text. */
+static void put(FILE *out, const char *markup, const char *const *texts)
+{
+    for (; *markup != '\0'; markup++) {
+        if (*markup != '$')
+            fputc(*markup, out);
+        else if (*texts != NULL)
+            put_escaped(out, *texts++);
+    }
+}
+
+static const char *tone_of(const struct tb_run *run)
+{
+    if (tb_run_has_verdict(run))
+        return tb_run_text(run, "verdict");
+    if (tb_run_is_incomplete(run))
+        return "warn";
+    return strcmp(tb_run_text(run, "status"), tb_status_name(TB_OK)) == 0 ? "info" : "fail";
+}
+
+static void put_outcome(FILE *out, const struct tb_run *run)
+{
+    json_t *sentence;
+    size_t i;
+
+    put(out, "<h1 id=\"verdict\" data-tone=\"$\">$</h1>\n<div><p class=\"heading\">$</p>\n",
+        TB_CELLS(tone_of(run), tb_report_outcome(run).text, tb_report_heading(run).text));
+    json_array_foreach (tb_run_get(run, "summary"), i, sentence) {
+        put(out, "<p>$</p>\n", TB_CELLS(json_string_value(sentence)));
+    }
+    if (!tb_run_has_verdict(run) && run->num_nics > 0)
+        fputs("<p>This run only measures. <code>qualify</code> gives a verdict.</p>\n", out);
+    if (tb_run_is_incomplete(run))
+        fputs("<p><b>The run was cut short. This page holds only what was measured.</b></p>\n",
+              out);
+    fputs("</div>", out);
+}
+
+static void put_findings(FILE *out, const struct tb_run *run)
+{
+    json_t *findings = tb_run_get(run, "findings"), *finding;
+    size_t i, count = json_array_size(findings);
+
+    if (count == 0)
+        return;
+    fprintf(out, "<section id=\"findings\"><h2>Findings (%zu)</h2>\n", count);
+    json_array_foreach (findings, i, finding) {
+        const char *severity = tb_json_text_at(finding, "severity");
+        const char *advice = tb_json_text_at(finding, "advice");
+
+        fprintf(out, "<details class=\"finding\"%s>", i < NUM_OPEN_FINDINGS ? " open" : "");
+        put(out, "<summary><b data-tone=\"$\">$</b> <span>$: $</span></summary><p>$</p>",
+            TB_CELLS(severity, severity, tb_json_text_at(finding, "kind"),
+                     tb_json_text_at(finding, "title"), tb_json_text_at(finding, "evidence")));
+        if (advice[0] != '\0')
+            put(out, "<p><b>Next:</b> $</p>", TB_CELLS(advice));
+        fputs("</details>\n", out);
+    }
+    fputs("</section>", out);
+}
+
+static void put_section(FILE *out, const json_t *section)
+{
+    json_t *rows = json_object_get(section, "rows"), *row, *cell;
+    size_t r, c, count = json_array_size(rows) - 1;
+
+    put(out, "<section><h2>$</h2>", TB_CELLS(tb_json_text_at(section, "title")));
+    fputs("<div class=\"scroll\" tabindex=\"0\"><table class=\"list\">\n", out);
+    json_array_foreach (rows, r, row) {
+        fputs("<tr>", out);
+        json_array_foreach (row, c, cell) {
+            put(out, r == 0 ? "<th>$</th>" : "<td>$</td>", TB_CELLS(json_string_value(cell)));
+        }
+        fputs("</tr>\n", out);
+    }
+    fputs("</table></div>", out);
+    if (count > MAX_OPEN_ROWS)
+        fprintf(out, "<p class=\"note\">%zu rows</p>", count);
+    fputs("</section>\n", out);
+}
+
+/** Takes over the reference to @p sections. */
+static void put_sections(FILE *out, json_t *sections)
+{
+    json_t *section;
+    size_t i;
+
+    json_array_foreach (sections, i, section) {
+        if (!tb_section_is_empty(section))
+            put_section(out, section);
+    }
+    json_decref(sections);
+}
+
+/* In JSON, '<' occurs only within strings. Without it, no name can end the script element. */
+static int put_json(const char *bytes, size_t size, void *out)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] == '<')
+            fputs("\\u003c", out);
+        else
+            fputc(bytes[i], out);
+    }
+    return 0;
+}
+
+/** Copies the template up to its next slot, and returns what follows that. */
+static const char *advance(FILE *out, const char *rest, const char *slot)
+{
+    const char *end = strstr(rest, slot);
+
+    fwrite(rest, 1, (size_t)(end - rest), out);
+    return end + strlen(slot);
+}
+
+tb_status tb_page_write(struct tb_atomic_file *file, const struct tb_run *run,
+                        const struct tb_run *baseline, struct tb_error *err)
+{
+    const char *rest = (const char *)tb_page_template;
+    json_t *data = tb_page_map_data(run);
+    FILE *out = file->stream;
+    bool is_whole;
+
+    rest = advance(out, rest, "{{title}}");
+    put(out, "$: $", TB_CELLS(tb_run_text(run, "command.name"), tb_report_outcome(run).text));
+    rest = advance(out, rest, "{{outcome}}");
+    put_outcome(out, run);
+    rest = advance(out, rest, "{{changes}}");
+    if (baseline != NULL)
+        put_sections(out, tb_report_changes(run, baseline));
+    rest = advance(out, rest, "{{findings}}");
+    put_findings(out, run);
+    rest = advance(out, rest, "{{sections}}");
+    put_sections(out, tb_report_sections(run));
+    rest = advance(out, rest, "{{data}}");
+    is_whole = json_dump_callback(data, put_json, out, JSON_COMPACT | TB_JSON_PRECISION) == 0;
+    json_decref(data);
+    fputs(rest, out);
+    return is_whole ? tb_atomic_file_commit(file, err) : tb_error_no_memory(err);
+}

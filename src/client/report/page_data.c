@@ -1,0 +1,101 @@
+/* Every value has its type here whatever a saved file held, so the scripts need not check. */
+#include "report/page.h"
+#include "report/section.h"
+
+static json_t *clean(const char *text)
+{
+    return json_string(tb_words("%s", text).text);
+}
+
+static json_t *number_at(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+
+    return json_is_number(value) ? json_real(json_number_value(value)) : json_null();
+}
+
+static json_t *name_at(const json_t *object, const char *key)
+{
+    const char *name = tb_json_text_at(object, key);
+
+    return name[0] != '\0' ? clean(name) : json_null();
+}
+
+/** The counters that moved, in words. */
+static json_t *counters_of(const json_t *nic)
+{
+    json_t *counters = json_object_get(nic, "counters"), *count;
+    struct tb_words moved = {""};
+    const char *name;
+
+    json_object_foreach (counters, name, count) {
+        if (json_integer_value(count) > 0)
+            moved = tb_words("%s%s%s +%lld", moved.text, moved.text[0] != '\0' ? ", " : "", name,
+                             json_integer_value(count));
+    }
+    if (moved.text[0] != '\0')
+        return json_string(moved.text);
+    return json_string(json_object_size(counters) > 0 ? "none moved" : "unknown");
+}
+
+static json_t *nics_of(const struct tb_run *run)
+{
+    json_t *list = json_array();
+
+    for (const struct tb_run_nic *nic = run->nics; nic < run->nics + run->num_nics; nic++) {
+        json_array_append_new(
+            list, json_pack("[IooIobo o]", nic->rank, clean(nic->host), clean(nic->name),
+                            json_integer_value(json_object_get(nic->keys, "nicIndex")),
+                            name_at(nic->keys, "switch"),
+                            !json_is_false(json_object_get(nic->keys, "active")),
+                            number_at(nic->keys, "ceilingGbPerSec"), counters_of(nic->keys)));
+    }
+    return list;
+}
+
+static json_t *pairs_of(const struct tb_run *run)
+{
+    json_t *list = json_array();
+
+    for (const struct tb_run_pair *pair = run->pairs; pair < run->pairs + run->num_pairs; pair++) {
+        json_array_append_new(list, json_pack("[iifooo]", pair->src, pair->dst, pair->gb_per_sec,
+                                              clean(pair->state), clean(pair->purpose),
+                                              clean(pair->cause)));
+    }
+    return list;
+}
+
+static json_t *findings_of(const struct tb_run *run)
+{
+    json_t *list = json_array(), *finding;
+    size_t i;
+
+    json_array_foreach (tb_run_get(run, "findings"), i, finding) {
+        // clang-format off
+        json_array_append_new(list, json_pack("{so so so so so so so so}",
+            "severity", name_at(finding, "severity"),
+            "subject", name_at(finding, "subject"),
+            "title", clean(tb_words("%s: %s", tb_json_text_at(finding, "kind"),
+                                    tb_json_text_at(finding, "title")).text),
+            "rank", number_at(finding, "rank"),
+            "nicIndex", number_at(finding, "nicIndex"),
+            "direction", name_at(finding, "direction"),
+            "rail", number_at(finding, "rail"),
+            "leaf", name_at(finding, "switch")));
+        // clang-format on
+    }
+    return list;
+}
+
+json_t *tb_page_map_data(const struct tb_run *run)
+{
+    // clang-format off
+    return json_pack("{so so so so so so}",
+                     "minRatio", number_at(tb_run_get(run, "qualify"), "minRatio"),
+                     "usualRatio", number_at(tb_run_get(run, "qualify"), "usualRatio"),
+                     "total", number_at(tb_run_get(run, "samples"), "total"),
+                     "findings", findings_of(run),
+                     "nics", nics_of(run),
+                     "pairs", pairs_of(run));
+    // clang-format on
+}

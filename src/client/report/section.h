@@ -1,0 +1,46 @@
+/*
+ * The tables of a report, made once for both the terminal and the page. A section is a JSON object
+ * with `title` and `rows` of clean text, of which the first names the columns.
+ */
+#ifndef TB_CLIENT_REPORT_SECTION_H
+#define TB_CLIENT_REPORT_SECTION_H
+
+#include "report/run.h"
+
+#define TB_CELLS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/** Clean text, cut to fit. */
+struct tb_words {
+    char text[1024];
+};
+
+TB_PRINTF(1, 2) struct tb_words tb_words(const char *format, ...);
+
+/** "-" for null or nothing. */
+struct tb_words tb_words_of_value(const json_t *value);
+
+/** GB/s without the unit, or what TB_RATE_FAILED and TB_RATE_UNTESTED stand for. */
+struct tb_words tb_words_of_rate(double gb_per_sec);
+
+static inline struct tb_words tb_words_of_nic(const struct tb_run_nic *nic)
+{
+    return tb_words("%s %s", nic->host, nic->name);
+}
+
+/** Returns its rows, which belong to @p sections. A section that gets none is not shown. */
+json_t *tb_section_add(json_t *sections, const char *title, const char *const *columns);
+
+void tb_section_add_row(json_t *rows, const char *const *cells);
+
+static inline bool tb_section_is_empty(const json_t *section)
+{
+    return json_array_size(json_object_get(section, "rows")) < 2;
+}
+
+/** Counts NICs by what is said of them. @p tally is an object; @p cells are the rest of a row. */
+void tb_tally_add(json_t *tally, const char *nic, const char *const *cells);
+
+/** A row for each thing said: the first NIC, with how many more, and then its cells. */
+void tb_section_add_tally(json_t *rows, json_t *tally);
+
+#endif
