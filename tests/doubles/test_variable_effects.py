@@ -95,6 +95,7 @@ EFFECTS = {
     "NUM_ITERATIONS": (KERNEL, 5, "5 x tb_copy"),
     "NUM_SUBITERATIONS": (KERNEL, 3, "passes=3 "),
     "NUM_WARMUPS": (KERNEL, 2, "3 x tb_copy"),
+    "OUTPUT_HTML": (KERNEL, "html.out", "html.out: <!DOCTYPE html>"),
     "OUTPUT_JSON": (KERNEL, "json.out", r"json.out: \{"),
     "OUTPUT_TO_CSV": (KERNEL, 1, "Test#,Transfer#"),
     "ROCE_VERSION": (NIC, 1, "sgid_index=0 "),

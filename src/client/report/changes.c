@@ -209,8 +209,7 @@ static json_t *findings_by_identity(const struct tb_run *run)
                                             tb_json_text_at(peer, "nic"), topic_of(finding).text);
 
         for (size_t k = 0; k < TB_COUNT(keys); k++)
-            identity = tb_words("%s|%s", tb_words_of_value(json_object_get(finding, keys[k])).text,
-                                identity.text);
+            identity = tb_words("%s|%s", tb_words_at(finding, keys[k]).text, identity.text);
         json_object_set(findings, identity.text, finding);
     }
     return findings;

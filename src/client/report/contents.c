@@ -75,11 +75,6 @@ static void add_slowest_pairs(const struct tb_run *run, json_t *sections)
                                           tb_words_of_rate(pair->gb_per_sec).text));
 }
 
-static struct tb_words field(const json_t *object, const char *key)
-{
-    return tb_words_of_value(json_object_get(object, key));
-}
-
 static void add_transfers(const struct tb_run *run, json_t *sections)
 {
     struct tb_words title = tb_run_has_room(run->transfers)
@@ -92,30 +87,76 @@ static void add_transfers(const struct tb_run *run, json_t *sections)
         const json_t *item = json_array_get(run->transfers, i);
         double gb_per_sec = json_number_value(json_object_get(item, "avgBandwidthGbPerSec"));
 
-        tb_section_add_row(rows,
-                           TB_CELLS(field(item, "test").text, field(item, "text").text,
-                                    field(item, "numBytes").text, tb_words_of_rate(gb_per_sec).text,
-                                    field(item, "status").text));
+        tb_section_add_row(
+            rows, TB_CELLS(tb_words_at(item, "test").text, tb_words_at(item, "text").text,
+                           tb_words_at(item, "numBytes").text, tb_words_of_rate(gb_per_sec).text,
+                           tb_words_at(item, "status").text));
     }
+}
+
+static struct tb_words figure(const json_t *object, const char *key, double scale, const char *unit)
+{
+    const json_t *value = json_object_get(object, key);
+
+    return json_is_number(value) ? tb_words("%.4g%s", scale * json_number_value(value), unit)
+                                 : tb_words("-");
+}
+
+static struct tb_words marking_of(const json_t *probes)
+{
+    return tb_words("%s of %s lost, %s remarked", tb_words_at(probes, "numLost").text,
+                    tb_words_at(probes, "numSent").text, tb_words_at(probes, "numRemarked").text);
 }
 
 static void add_classes(const struct tb_run *run, json_t *sections)
 {
     bool is_tested = json_is_true(tb_run_get(run, "shareTested"));
-    json_t *rows = tb_section_add(
-        sections, is_tested ? "Classes" : "Classes (the port was not full: shares not tested)",
-        TB_CELLS("Traffic class", "Service level", "Share"));
+    json_t *rows = tb_section_add(sections, is_tested ? "Classes" : "Classes (shares not tested)",
+                                  TB_CELLS("Class", "DSCP", "SL", "Probes", "Priority out/in",
+                                           "Alone GB/s", "Contended GB/s", "Share", "Expected"));
     json_t *item;
     size_t i;
 
     json_array_foreach (tb_run_get(run, "classes"), i, item) {
-        const json_t *share = json_object_get(item, "share");
+        struct tb_words priorities = tb_words(
+            "%s / %s", tb_words_at(json_object_get(item, "senderPriority"), "priorities").text,
+            tb_words_at(json_object_get(item, "receiverPriority"), "priorities").text);
 
         tb_section_add_row(
-            rows,
-            TB_CELLS(field(item, "trafficClass").text, field(item, "serviceLevel").text,
-                     json_is_number(share) ? tb_words("%.1f%%", 100 * json_number_value(share)).text
-                                           : "-"));
+            rows, TB_CELLS(tb_words_at(item, "trafficClass").text, tb_words_at(item, "dscp").text,
+                           tb_words_at(item, "serviceLevel").text,
+                           marking_of(json_object_get(item, "probes")).text, priorities.text,
+                           figure(item, "aloneGbPerSec", 1, "").text,
+                           figure(item, "contendedGbPerSec", 1, "").text,
+                           figure(item, "share", 100, "%").text,
+                           figure(item, "expectedShare", 100, "%").text));
+    }
+}
+
+static void add_latency(json_t *rows, const json_t *item, const char *load, const json_t *ping)
+{
+    if (json_is_object(ping))
+        tb_section_add_row(rows, TB_CELLS(tb_words_at(item, "trafficClass").text, load,
+                                          figure(ping, "medianUsec", 1, "").text,
+                                          figure(ping, "worstUsec", 1, "").text));
+}
+
+static void add_latencies(const struct tb_run *run, json_t *sections)
+{
+    json_t *rows = tb_section_add(sections, "Latency of small messages",
+                                  TB_CELLS("Class", "Load", "Median us", "Worst us"));
+    json_t *classes = tb_run_get(run, "classes"), *item, *ping;
+    size_t i, load;
+
+    json_array_foreach (classes, i, item) {
+        add_latency(rows, item, "none", json_object_get(item, "idleLatency"));
+        json_array_foreach (json_object_get(item, "loadedLatency"), load, ping) {
+            add_latency(rows, item,
+                        tb_words("class %s",
+                                 tb_words_at(json_array_get(classes, load), "trafficClass").text)
+                            .text,
+                        ping);
+        }
     }
 }
 
@@ -131,8 +172,9 @@ static void add_messages(const struct tb_run *run, const char *key, const char *
         total > (json_int_t)count ? tb_words("%s (%zu of %lld)", title, count, total).text : title,
         TB_CELLS("Test", "Rank", "Message"));
     json_array_foreach (messages, i, item) {
-        tb_section_add_row(rows, TB_CELLS(field(item, "test").text, field(item, "rank").text,
-                                          tb_json_text_at(item, "message")));
+        tb_section_add_row(rows,
+                           TB_CELLS(tb_words_at(item, "test").text, tb_words_at(item, "rank").text,
+                                    tb_json_text_at(item, "message")));
     }
 }
 
@@ -142,6 +184,7 @@ json_t *tb_report_sections(const struct tb_run *run)
     bool is_judged = tb_run_has_verdict(run);
 
     add_classes(run, sections);
+    add_latencies(run, sections);
     if (!is_judged) {
         add_failed_pairs(run, sections);
         add_slowest_pairs(run, sections);

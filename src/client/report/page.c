@@ -6,7 +6,7 @@
 #include "tb_array.h"
 
 #define NUM_OPEN_FINDINGS 6
-#define MAX_OPEN_ROWS     24
+#define MAX_ROWS_IN_SIGHT 24
 
 extern const unsigned char tb_page_template[];
 
@@ -108,7 +108,7 @@ static void put_section(FILE *out, const json_t *section)
         fputs("</tr>\n", out);
     }
     fputs("</table></div>", out);
-    if (count > MAX_OPEN_ROWS)
+    if (count > MAX_ROWS_IN_SIGHT)
         fprintf(out, "<p class=\"note\">%zu rows</p>", count);
     fputs("</section>\n", out);
 }

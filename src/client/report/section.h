@@ -19,6 +19,11 @@ TB_PRINTF(1, 2) struct tb_words tb_words(const char *format, ...);
 /** "-" for null or nothing. */
 struct tb_words tb_words_of_value(const json_t *value);
 
+static inline struct tb_words tb_words_at(const json_t *object, const char *key)
+{
+    return tb_words_of_value(json_object_get(object, key));
+}
+
 /** GB/s without the unit, or what TB_RATE_FAILED and TB_RATE_UNTESTED stand for. */
 struct tb_words tb_words_of_rate(double gb_per_sec);
 

@@ -113,11 +113,6 @@ static json_t *nics_by_name(const struct tb_run *run)
     return nics;
 }
 
-static struct tb_words fact(const json_t *nic, const char *key)
-{
-    return tb_words_of_value(json_object_get(nic, key));
-}
-
 static void describe_nics(const struct tb_run *run, json_t *sections)
 {
     json_t *nics = nics_by_name(run), *tally = json_object(), *nic;
@@ -126,10 +121,11 @@ static void describe_nics(const struct tb_run *run, json_t *sections)
     json_object_foreach (nics, name, nic) {
         double gigabits = json_number_value(json_object_get(nic, "rateBitsPerSec")) / 1e9;
 
-        tb_tally_add(tally, name,
-                     TB_CELLS(fact(nic, "portState").text, fact(nic, "linkLayer").text,
-                              gigabits > 0 ? tb_words("%g", gigabits).text : "-",
-                              fact(nic, "mtuBytes").text, fact(nic, "firmware").text));
+        tb_tally_add(
+            tally, name,
+            TB_CELLS(tb_words_at(nic, "portState").text, tb_words_at(nic, "linkLayer").text,
+                     gigabits > 0 ? tb_words("%g", gigabits).text : "-",
+                     tb_words_at(nic, "mtuBytes").text, tb_words_at(nic, "firmware").text));
     }
     tb_section_add_tally(
         tb_section_add(sections, "NICs",
@@ -162,8 +158,8 @@ static void compare_settings(const struct tb_run *run, const struct tb_run *base
 
     json_object_foreach (now, name, value) {
         if (differ(json_object_get(before, name), value))
-            tb_section_add_row(
-                rows, TB_CELLS(name, fact(before, name).text, tb_words_of_value(value).text));
+            tb_section_add_row(rows, TB_CELLS(name, tb_words_at(before, name).text,
+                                              tb_words_of_value(value).text));
     }
     json_decref(now);
     json_decref(before);
@@ -176,7 +172,8 @@ static void compare_nic(json_t *tally, const char *name, const json_t *before, c
 
         if (differ(json_object_get(before, key), json_object_get(now, key)))
             tb_tally_add(tally, name,
-                         TB_CELLS(nic_facts[i].name, fact(before, key).text, fact(now, key).text));
+                         TB_CELLS(nic_facts[i].name, tb_words_at(before, key).text,
+                                  tb_words_at(now, key).text));
     }
 }
 

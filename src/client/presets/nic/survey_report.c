@@ -1,4 +1,5 @@
 /* What a survey says under a preset's own tables, and in the JSON file. */
+#include "output/sample_rows.h"
 #include "presets/nic/survey.h"
 
 #include "tb_nic_port.h"
@@ -228,6 +229,10 @@ static void write_json(const struct tb_survey *survey)
     for (size_t i = 0; json_is_array(pairs) && i < survey->num_pairs; i++)
         json_array_append_new(pairs, pair_to_json(survey, &survey->pairs[i]));
     tb_session_set_json(survey->session, "nics", nics);
+    if (json_is_null(pairs))
+        tb_session_set_json(survey->session, "samples",
+                            tb_json_samples_of_pairs(survey->pairs, survey->num_pairs,
+                                                     survey->roster.ids, survey->roster.num_nics));
     tb_session_set_json(survey->session, "pairs", pairs);
 }
 

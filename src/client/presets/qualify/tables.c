@@ -1,22 +1,11 @@
 #include "presets/qualify/tables.h"
 
+#include "output/sample_rows.h"
 #include "tb_charge.h"
-
-/* Of bad samples, and as many again of the others. `quick` on 1024 hosts of 8 NICs has 32768. */
-#define MAX_ROWS 65536
 
 struct best_rates {
     float tx, rx;
 };
-
-/* A float's last digits are noise, and would double the file. */
-static json_t *rate_to_json(double gb_per_sec)
-{
-    char text[32];
-
-    snprintf(text, sizeof text, "%.5g", gb_per_sec);
-    return tb_json_figure(gb_per_sec > 0, strtod(text, NULL));
-}
 
 static json_t *counts_to_json(const struct tb_counts *counts)
 {
@@ -43,9 +32,9 @@ static json_t *nic_to_json(const struct tb_cluster *cluster, const struct tb_clu
                      "active", nic->is_usable,
                      "gpu", tb_json_index(nic->gpu),
                      "switch", tb_json_text(nic->leaf >= 0 ? cluster->switch_names[nic->leaf] : NULL),
-                     "ceilingGbPerSec", rate_to_json(nic->ceiling_gb_per_sec),
-                     "txGbPerSec", rate_to_json(best.tx),
-                     "rxGbPerSec", rate_to_json(best.rx),
+                     "ceilingGbPerSec", tb_json_rate(nic->ceiling_gb_per_sec),
+                     "txGbPerSec", tb_json_rate(best.tx),
+                     "rxGbPerSec", tb_json_rate(best.rx),
                      "counters", counts_to_json(counts));
     // clang-format on
 }
@@ -91,11 +80,11 @@ static json_t *row_to_json(const struct tb_sample *sample, const char *complaint
 {
     struct tb_probe probe = sample->probe;
 
-    return json_pack("[iioss]", probe.src, probe.dst, rate_to_json(sample->gb_per_sec),
-                     complaint != NULL ? complaint : "ok",
-                     probe.on_host_memory ? "hostMemory"
-                     : probe.is_retest    ? "retest"
-                                          : "plan");
+    return tb_json_sample_row(probe.src, probe.dst, sample->gb_per_sec,
+                              complaint != NULL ? complaint : "ok",
+                              probe.on_host_memory ? "hostMemory"
+                              : probe.is_retest    ? "retest"
+                                                   : "plan");
 }
 
 static json_t *samples_to_json(const struct tb_evidence *evidence)
@@ -110,12 +99,10 @@ static json_t *samples_to_json(const struct tb_evidence *evidence)
         const char *complaint = complaint_of(evidence, i);
         bool is_bad = complaint != NULL;
 
-        /* A prime stride picks evenly, and favours no rail. */
-        if (seen[is_bad]++ * INT32_MAX % TB_MAX(totals[is_bad], 1) < MAX_ROWS)
+        if (tb_sample_is_kept(seen[is_bad]++, TB_MAX(totals[is_bad], 1)))
             json_array_append_new(rows, row_to_json(&samples->items[i], complaint));
     }
-    return json_pack("{s[sssss] si so}", "columns", "src", "dst", "gbPerSec", "state", "purpose",
-                     "total", samples->count, "rows", rows);
+    return tb_json_samples(samples->count, rows);
 }
 
 tb_status tb_tables_write(struct tb_session *session, const struct tb_evidence *evidence,

@@ -38,7 +38,8 @@ static const struct {
 /** Puts the place in front of the message in `err`. */
 static tb_status locate(const struct reader *reader, struct place place)
 {
-    tb_error_locate(reader->err, "%s:%lld:%lld", reader->path, place.line, place.column);
+    tb_error_locate(reader->err, "%.300s, line %lld, column %lld", reader->path, place.line,
+                    place.column);
     return reader->err->status = TB_ERR_INVALID;
 }
 

@@ -131,11 +131,10 @@ function element(tag, properties, ...children) {
 const link = (text, onclick) => element("button", { className: "link", title: text, onclick }, text);
 const note = (text) => element("span", { className: "note" }, text);
 
-function cell(score, label, { withFigure, isNamed, isChosen, onclick }) {
+function cell(score, label, { withFigure, isNamed, onclick }) {
   const band = bandOf(score);
   const title = `${label}: ${scoreInWords(score)}${isNamed ? ", named in a failing finding" : ""}`;
-  const className = ["cell", band, withFigure && "figure", isNamed && "named", isChosen && "chosen"]
-    .filter(Boolean).join(" ");
+  const className = ["cell", band, withFigure && "figure", isNamed && "named"].filter(Boolean).join(" ");
   return element(onclick ? "button" : "i", { className, title, ariaLabel: title, onclick },
     MARKS[band], withFigure && score > 0 ? String(percent(score)) : "");
 }

@@ -1,7 +1,7 @@
 // "Where is it slow?": switches, hosts, and both sides of each NIC. A bad NIC drags all its
 // partners' worst transfers down, but only its own best one, so the best shows the culprit alone.
 
-const HOSTS_PER_PAGE = 16;
+const HOSTS_PER_PAGE = 12;
 const view = { scope: null, chosen: null, numRows: HOSTS_PER_PAGE };
 let allHosts, allSwitches;
 
@@ -13,7 +13,8 @@ const isOwnFault = (finding) => isFailing(finding) && finding.rank !== null;
 
 function show(scope, chosen = null) {
   Object.assign(view, { scope, chosen, numRows: HOSTS_PER_PAGE });
-  drawParts();
+  drawNics();
+  drawDetail();
 }
 
 function showHost(nic, chosen) {
@@ -28,6 +29,7 @@ function showFinding(finding) {
   byId("search").value = "";
   // Uplinks slow only the transfers that cross them.
   byId("pick").value = ["uplinks", "pair"].includes(finding.subject) ? "worst" : "best";
+  drawParts();
   if (finding.rank === null) show({ label: finding.leaf ?? `rail ${finding.rail}`, nics: finding.nics });
   else showHost(first, finding.nicIndex === null ? null : partOfNic(first));
   byId("scope").scrollIntoView({ block: "nearest" });
@@ -54,11 +56,13 @@ function drawLegend() {
     data.total > pairs.length ? note(`Drawn from an even selection: ${pairs.length} of ${data.total} transfers.`) : "");
 }
 
-function drawWall(id, title, parts, isNamedBy, choose) {
+function drawWall(id, title, parts, isNamedBy, onChoice) {
   const tiles = parts.map((part) => cell(partScore(part), part.label, {
     isNamed: part.nics.some((nic) => nic.findings.some(isNamedBy)),
-    isChosen: part.label === view.scope?.label,
-    onclick: () => choose(part),
+    onclick: () => {
+      onChoice(part);
+      byId("detail").scrollIntoView({ block: "nearest" });
+    },
   }));
   const wall = element("div", { className: "wall" });
   for (const tile of tiles) wall.append(tile);
@@ -70,14 +74,13 @@ function nicCell(nic, side) {
   return cell(sideScore(nic, side), `${nicLabel(nic)} ${SIDES[side]}`, {
     withFigure: true,
     isNamed,
-    isChosen: view.chosen?.nics.length === 1 && view.chosen.nics[0] === nic,
     onclick: () => choose(partOfNic(nic)),
   });
 }
 
 function choose(part) {
   view.chosen = part;
-  drawParts();
+  drawDetail();
   byId("detail").scrollIntoView({ block: "nearest" });
 }
 
@@ -96,13 +99,18 @@ function railHeader(rail) {
   return element("th", { colSpan: 2, className: "gap" }, link(text, showRail));
 }
 
+// Hosts with findings, then those with the most loss below the limit, then the slowest of the rest.
 function worstFirst(hosts) {
-  const urgency = (host) => {
+  const rated = hosts.map((host) => {
     const scores = host.nics.flatMap((nic) => Object.keys(SIDES).map((side) => sideScore(nic, side) ?? limit));
-    const loss = scores.reduce((sum, score) => sum + (score < limit ? 1 - score : 0), 0);
-    return loss + (host.nics.some((nic) => nic.findings.some(isOwnFault)) ? scores.length : 0);
-  };
-  return hosts.map((host) => [urgency(host), host]).sort((a, b) => b[0] - a[0]).map(([, host]) => host);
+    return {
+      host,
+      isNamed: host.nics.some((nic) => nic.findings.some(isOwnFault)),
+      loss: scores.reduce((sum, score) => sum + (score < limit ? 1 - score : 0), 0),
+      score: lowest(scores),
+    };
+  });
+  return rated.sort((a, b) => b.isNamed - a.isNamed || b.loss - a.loss || a.score - b.score).map(({ host }) => host);
 }
 
 function drawNics() {

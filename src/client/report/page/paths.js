@@ -10,7 +10,7 @@ function startPaths() {
     trail = [{ label: "All", senders: nics, receivers: nics }];
   };
   reset();
-  byId("grouping").options[0].text = hasSwitches ? "switch" : "host";
+  if (hasSwitches) byId("grouping").options[0].text = "switch";
   byId("grouping").onchange = () => {
     reset();
     drawPaths();
