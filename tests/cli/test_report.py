@@ -29,8 +29,8 @@ def compare(directory, now, before, **keys):
 
 
 @pytest.mark.parametrize("name, lines", [
-    ("qualify", ["Verdict: FAIL (1 fault(s)", "[FAIL] slow: the sending side of node2 rxe5"]),
-    ("nicp2p", ["Outcome: 6 of 16 pairs failed", "NIC_TRAFFIC_CLASS   104"]),
+    ("qualify", ["Verdict: FAIL (1 fault(s)", "[FAIL] slow: the sending side of node2 rxe1"]),
+    ("nicp2p", ["Outcome: 6 of 16 pairs failed", "node1 rxe0   0.00048 "]),
     ("suite", ["Outcome: completed", "R0C0->R0C0->R0C0"]),
 ])
 def test_results_stored_by_an_earlier_release_open(tmp_path, name, lines):
@@ -144,7 +144,7 @@ def test_what_changed(tmp_path):
         ["gone", "fail", "unreachable", "alpha mlx5_0 (rank 0)"]]
     assert [(row[0], row[3]) for row in table(outcome, "NIC sides that changed")] == [
         ("gamma mlx5_1, sending", "50% slower"), ("alpha mlx5_0, receiving", "works now")]
-    assert [(row[0], row[3]) for row in table(outcome, "Pairs of unchanged NICs that changed")] == [
+    assert [(row[0], row[3]) for row in table(outcome, "Other pairs that changed")] == [
         ("beta mlx5_0 -> delta mlx5_0", "30% slower")]
     assert table(outcome, "Settings that differ") == [["QUALIFY_LEVEL", "quick", "rail"],
                                                       ["NIC_TRAFFIC_CLASS", "104", "96"]]
@@ -161,6 +161,15 @@ def test_a_fault_that_was_not_looked_for_is_not_called_mended(tmp_path):
         ["delta mlx5_0 and 1 more", "In the run", "yes", "no"]]
     outcome = compare(tmp_path, made_up_run.Run(HOSTS), before, incomplete=True)
     assert table(outcome, "Findings that changed")[0][0] == "gone (other run incomplete)"
+
+
+def test_long_tables_are_cut_and_say_so(tmp_path):
+    now, before = (made_up_run.Run([f"n{rank}" for rank in range(300)]) for _ in range(2))
+    now.faults.append((lambda *_: True, 0.5))
+    files = now.save(tmp_path / "now.json"), before.save(tmp_path / "before.json")
+    assert "1170 more rows" in report(*files, OUTPUT_HTML=tmp_path / "page.html").out
+    assert "The first 1000 of 1200 rows" in (tmp_path / "page.html").read_text()
+    assert report(*files, OUTPUT_TO_CSV=1).out.count("50% slower") == 1200
 
 
 def test_two_mistakes_in_one_nics_setup_are_two_findings(tmp_path):

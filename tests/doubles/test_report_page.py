@@ -64,6 +64,20 @@ def test_qualify(tmp_path, page):
     assert {row[3] for row in page.rows("#detail")} == {"✕ failed"}
 
 
+def test_nicqos(tmp_path, page):
+    fabric = fabric_of(tmp_path, *([nic(rx_bytes_per_sec=2e7)] for _ in range(3)))
+    outcome, path = run_live(tmp_path, fabric, "nicqos", NIC_CLASSES="104:3,0",
+                             NIC_WINDOW_SEC=0.2)
+    page.open(path)
+    assert page.all("#verdict") == [outcome.json["verdict"]]
+    assert not page.find("#map").is_displayed()
+    rows = page.rows("#tables section:first-child")
+    assert [row[:3] for row in rows] == [["104", "26", "3"], ["0", "0", "0"]]
+    assert [row[7] for row in rows] == [f"{item['share']:.1%}" for item in outcome.json["classes"]]
+    assert [row[:2] for row in page.rows("#tables section:nth-child(2)")] == [
+        ["104", "none"], ["104", "class 0"], ["0", "none"], ["0", "class 104"]]
+
+
 @pytest.mark.parametrize("preset", ["nicp2p", "nicrings", "nica2a"])
 def test_nic_presets(tmp_path, page, preset):
     fabric = fabric_of(tmp_path, [nic(), nic()], [nic(), nic(cut=True)])
@@ -133,7 +147,8 @@ def test_1024_hosts_from_ranges_down_to_one_pair(page, large):
     page.find("#healthy").click()
     assert {"leaf9-0" in label for label in labels(page, f"#paths {BAD}")} == {True}
     page.select("grouping", "rail")
-    assert labels(page, f"#paths {BAD}") == ["rail 1 → rail 2", "rail 2 → rail 2", "rail 2 → rail 3"]
+    assert labels(page, f"#paths {BAD}") == [
+        "rail 1 → rail 2", "rail 2 → rail 2", "rail 2 → rail 3"]
 
 
 def test_a_bad_nic_stands_out_without_its_partners_and_without_colour(tmp_path, page):
@@ -155,9 +170,11 @@ def test_a_fabric_slow_everywhere_can_be_compared_with_itself(tmp_path, page):
     run = made_up_run.Run(list("abcd"))
     run.faults.append((lambda *_: True, 0.5))
     run.slow_nic("b", 0, "tx", 0.2)
-    page.open(page_of(run.save(tmp_path / "run.json", qualify={"minRatio": 0.9, "usualRatio": 0.49})))
+    page.open(page_of(run.save(tmp_path / "run.json", qualify={"usualRatio": 0.49})))
     assert not page.all("#nics .good")
+    assert "100% is 49 GB/s" in page.find("#legend").text
     page.select("scale", "usual")
+    assert "100% is 24.01 GB/s" in page.find("#legend").text
     assert labels(page, f"#nics {BAD}") == ["b mlx5_0 sends"]
 
 
@@ -170,7 +187,8 @@ def test_names_stay_text(tmp_path, page):
         run.slow_nic(host, 0, "tx", 0.5)
     run.findings[0]["severity"] = HOSTILE[2]
     baseline = made_up_run.Run(HOSTILE[:3]).save(tmp_path / "baseline.json")
-    page.open(page_of(run.save(tmp_path / "run.json", verdict=HOSTILE[2], summary=HOSTILE), baseline))
+    result = run.save(tmp_path / "run.json", verdict=HOSTILE[2], summary=HOSTILE)
+    page.open(page_of(result, baseline))
     page.click("#nics", f"{HOSTILE[0]} <i id=planted>0 sends")
 
     assert sorted(page.all("#nics th[scope=row]")) == sorted(HOSTILE + ["a???b?"])

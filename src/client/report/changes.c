@@ -164,7 +164,7 @@ static void compare_pairs(struct comparison out, const struct tb_run *run,
     json_t *old_pairs = pair_rates(baseline, sides, old_sides);
 
     compare_rates(out, "NIC sides", sides, old_sides);
-    compare_rates(out, "Pairs of unchanged NICs", pairs, old_pairs);
+    compare_rates(out, "Other pairs", pairs, old_pairs);
     json_decref(sides);
     json_decref(old_sides);
     json_decref(pairs);

@@ -94,11 +94,18 @@ static void add_transfers(const struct tb_run *run, json_t *sections)
     }
 }
 
-static struct tb_words figure(const json_t *object, const char *key, double scale, const char *unit)
+static struct tb_words figure(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
+    double value = json_number_value(json_object_get(object, key));
 
-    return json_is_number(value) ? tb_words("%.4g%s", scale * json_number_value(value), unit)
+    return value > 0 ? tb_words(value < 1000 ? "%.4g" : "%.0f", value) : tb_words("-");
+}
+
+static struct tb_words percent(const json_t *object, const char *key)
+{
+    const json_t *share = json_object_get(object, key);
+
+    return json_is_number(share) ? tb_words("%.1f%%", 100 * json_number_value(share))
                                  : tb_words("-");
 }
 
@@ -123,22 +130,25 @@ static void add_classes(const struct tb_run *run, json_t *sections)
             tb_words_at(json_object_get(item, "receiverPriority"), "priorities").text);
 
         tb_section_add_row(
-            rows, TB_CELLS(tb_words_at(item, "trafficClass").text, tb_words_at(item, "dscp").text,
-                           tb_words_at(item, "serviceLevel").text,
-                           marking_of(json_object_get(item, "probes")).text, priorities.text,
-                           figure(item, "aloneGbPerSec", 1, "").text,
-                           figure(item, "contendedGbPerSec", 1, "").text,
-                           figure(item, "share", 100, "%").text,
-                           figure(item, "expectedShare", 100, "%").text));
+            rows,
+            TB_CELLS(tb_words_at(item, "trafficClass").text, tb_words_at(item, "dscp").text,
+                     tb_words_at(item, "serviceLevel").text,
+                     marking_of(json_object_get(item, "probes")).text, priorities.text,
+                     figure(item, "aloneGbPerSec").text, figure(item, "contendedGbPerSec").text,
+                     percent(item, "share").text, percent(item, "expectedShare").text));
     }
 }
 
 static void add_latency(json_t *rows, const json_t *item, const char *load, const json_t *ping)
 {
+    bool was_answered = json_integer_value(json_object_get(ping, "numPings")) > 0;
+    struct tb_words worst =
+        tb_words("%s%s", was_answered ? "" : "over ", figure(ping, "worstUsec").text);
+
     if (json_is_object(ping))
         tb_section_add_row(rows, TB_CELLS(tb_words_at(item, "trafficClass").text, load,
-                                          figure(ping, "medianUsec", 1, "").text,
-                                          figure(ping, "worstUsec", 1, "").text));
+                                          was_answered ? figure(ping, "medianUsec").text : "-",
+                                          worst.text));
 }
 
 static void add_latencies(const struct tb_run *run, json_t *sections)

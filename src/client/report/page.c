@@ -6,7 +6,8 @@
 #include "tb_array.h"
 
 #define NUM_OPEN_FINDINGS 6
-#define MAX_ROWS_IN_SIGHT 24
+#define MAX_ROWS_IN_SIGHT 12
+#define MAX_ROWS          1000 /* of a table that may be as long as the cluster is large */
 
 extern const unsigned char tb_page_template[];
 
@@ -93,35 +94,37 @@ static void put_findings(FILE *out, const struct tb_run *run)
     fputs("</section>", out);
 }
 
-static void put_section(FILE *out, const json_t *section)
+static void put_section(FILE *out, const json_t *section, size_t max_rows)
 {
-    json_t *rows = json_object_get(section, "rows"), *row, *cell;
-    size_t r, c, count = json_array_size(rows) - 1;
+    json_t *rows = json_object_get(section, "rows"), *cell;
+    size_t c, count = json_array_size(rows) - 1;
 
     put(out, "<section><h2>$</h2>", TB_CELLS(tb_json_text_at(section, "title")));
     fputs("<div class=\"scroll\" tabindex=\"0\"><table class=\"list\">\n", out);
-    json_array_foreach (rows, r, row) {
+    for (size_t r = 0; r <= TB_MIN(count, max_rows); r++) {
         fputs("<tr>", out);
-        json_array_foreach (row, c, cell) {
+        json_array_foreach (json_array_get(rows, r), c, cell) {
             put(out, r == 0 ? "<th>$</th>" : "<td>$</td>", TB_CELLS(json_string_value(cell)));
         }
         fputs("</tr>\n", out);
     }
     fputs("</table></div>", out);
-    if (count > MAX_ROWS_IN_SIGHT)
+    if (count > max_rows)
+        fprintf(out, "<p class=\"note\">The first %zu of %zu rows</p>", max_rows, count);
+    else if (count > MAX_ROWS_IN_SIGHT)
         fprintf(out, "<p class=\"note\">%zu rows</p>", count);
     fputs("</section>\n", out);
 }
 
 /** Takes over the reference to @p sections. */
-static void put_sections(FILE *out, json_t *sections)
+static void put_sections(FILE *out, const struct tb_run *run, json_t *sections)
 {
     json_t *section;
     size_t i;
 
     json_array_foreach (sections, i, section) {
         if (!tb_section_is_empty(section))
-            put_section(out, section);
+            put_section(out, section, run->num_nics > 0 ? MAX_ROWS : SIZE_MAX);
     }
     json_decref(sections);
 }
@@ -161,11 +164,11 @@ tb_status tb_page_write(struct tb_atomic_file *file, const struct tb_run *run,
     put_outcome(out, run);
     rest = advance(out, rest, "{{changes}}");
     if (baseline != NULL)
-        put_sections(out, tb_report_changes(run, baseline));
+        put_sections(out, run, tb_report_changes(run, baseline));
     rest = advance(out, rest, "{{findings}}");
     put_findings(out, run);
     rest = advance(out, rest, "{{sections}}");
-    put_sections(out, tb_report_sections(run));
+    put_sections(out, run, tb_report_sections(run));
     rest = advance(out, rest, "{{data}}");
     is_whole = json_dump_callback(data, put_json, out, JSON_COMPACT | TB_JSON_PRECISION) == 0;
     json_decref(data);

@@ -32,8 +32,7 @@ static tb_status print_section(const json_t *section, size_t max_rows, enum tb_t
     }
     TB_TRY(tb_table_print(&table, style, err));
     if (count > max_rows)
-        tb_print("%zu more rows; OUTPUT_HTML and OUTPUT_TO_CSV=1 show them all.\n",
-                 count - max_rows);
+        tb_print("%zu more rows; OUTPUT_TO_CSV=1 shows them all.\n", count - max_rows);
     return TB_OK;
 }
 
@@ -88,7 +87,7 @@ static tb_status open_page(const struct tb_session *session, struct tb_atomic_fi
 static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
 {
     struct report *self = settings;
-    const struct tb_run *baseline = session->argc == 3 ? &self->baseline : NULL;
+    const struct tb_run *baseline = NULL;
 
     if (session->argc != 2 && session->argc != 3)
         return tb_error_set(
@@ -99,8 +98,10 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
     if (session->client->html_path != NULL)
         TB_TRY(open_page(session, &self->page, err));
     TB_TRY(tb_saved_run_read(session->argv[1], &self->run, err));
-    if (baseline != NULL)
+    if (session->argc == 3) {
         TB_TRY(tb_saved_run_read(session->argv[2], &self->baseline, err));
+        baseline = &self->baseline;
+    }
     if (self->page.stream != NULL)
         TB_TRY(tb_page_write(&self->page, &self->run, baseline, err));
     return print(session, &self->run, baseline, err);

@@ -24,6 +24,7 @@ const hasRemote = mapped.some((pair) => !isLocal(pair));
 const hasCeilings = mapped.every((pair) => pair.rate === 0 || ceilingOf(pair) > 0);
 const hasSwitches = nics.some((nic) => nic.leaf !== null);
 let limit = USUAL_LIMIT;
+let fullRates = []; // the GB/s that a score of 1 stands for, apart from loopback
 
 function groupBy(items, keyOf) {
   const groups = new Map();
@@ -90,6 +91,7 @@ function scorePairs() {
     return isLocal(pair) ? local : remote;
   };
   limit = byCeiling ? Math.max(data.minRatio ?? USUAL_LIMIT, USUAL_LIMIT * Math.min(data.usualRatio, 1)) : USUAL_LIMIT;
+  fullRates = [...new Set(mapped.filter((pair) => pair.rate > 0 && isLocal(pair) !== hasRemote).map(expected))];
   for (const pair of pairs) pair.score = pair.rate > 0 ? pair.rate / (expected(pair) || pair.rate) : 0;
   for (const nic of nics) {
     nic.best = {};

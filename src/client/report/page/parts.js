@@ -8,8 +8,8 @@ let allHosts, allSwitches;
 const sideScore = (nic, side) => nic[byId("pick").value][side];
 const partScore = (part) => lowest(part.nics.flatMap((nic) => [sideScore(nic, "tx"), sideScore(nic, "rx")]));
 const isFailing = (finding) => finding.severity === "fail";
-// A rail's or a switch's finding would frame every host, and hide those with faults of their own.
-const isOwnFault = (finding) => isFailing(finding) && finding.rank !== null;
+// A rail's or a switch's finding would frame every host, and a pair's blames neither.
+const isOwnFault = (finding) => isFailing(finding) && finding.rank !== null && finding.subject !== "pair";
 
 function show(scope, chosen = null) {
   Object.assign(view, { scope, chosen, numRows: HOSTS_PER_PAGE });
@@ -47,12 +47,19 @@ function startParts() {
   byId("search").oninput = () => show(null);
 }
 
+function fullRatesInWords() {
+  const sorted = fullRates.map((rate) => Number(rate.toPrecision(4))).sort((a, b) => a - b);
+  const range = [...new Set([sorted[0], sorted.at(-1)])].join(" to ");
+  return sorted.length > 0 ? `100% is ${range} GB/s.` : "";
+}
+
 function drawLegend() {
   const key = (score, text, isNamed) => element("span", {}, cell(score, "For example", { isNamed }), text);
   byId("legend").replaceChildren(
     key(limit, `${percent(limit)}% or more`), key(limit * POOR_SHARE, `below ${percent(limit)}%`),
     key(Number.MIN_VALUE, `below ${percent(limit * POOR_SHARE)}%`), key(0, "failed"), key(null, "not measured"),
     data.findings.some(isFailing) ? key(limit, "named in a failing finding", true) : "",
+    note(fullRatesInWords()),
     data.total > pairs.length ? note(`Drawn from an even selection: ${pairs.length} of ${data.total} transfers.`) : "");
 }
 
