@@ -17,8 +17,12 @@ json_t *tb_run_get(const struct tb_run *run, const char *path)
 {
     const json_t *object = run->keys;
 
-    for (const char *dot; (dot = strchr(path, '.')) != NULL; path = dot + 1)
-        object = json_object_getn(object, path, (size_t)(dot - path));
+    for (const char *dot; (dot = strchr(path, '.')) != NULL; path = dot + 1) {
+        char key[64];
+
+        snprintf(key, sizeof key, "%.*s", (int)(dot - path), path);
+        object = json_object_get(object, key);
+    }
     return json_object_get(object, path);
 }
 
