@@ -8,6 +8,8 @@ function(tb_add_module name)
         PREFIX "" OUTPUT_NAME transferbench-${name}
         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
         C_VISIBILITY_PRESET hidden)
+    # Every module exports the same name, and MPI's is loaded into the global scope.
+    target_link_options(tb_module_${name} PRIVATE LINKER:-Bsymbolic)
     target_link_libraries(tb_module_${name} PRIVATE tb_header)
     target_include_directories(tb_module_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
     set_property(GLOBAL APPEND PROPERTY TB_MODULE_TARGETS tb_module_${name})
