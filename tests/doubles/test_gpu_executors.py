@@ -6,12 +6,10 @@ import time
 import pytest
 
 from support import doubles, gpu_double, product
-from support.gpu_double import cuda, hip
+from support.gpu_double import MAY_LEAK, cuda, hip
 
 LAUNCHES = ("hipModuleLaunchKernel", "cuLaunchKernel")
 QUICK = {"NUM_WARMUPS": 0, "NUM_ITERATIONS": 1, "HIDE_ENV": 1}
-# An abandoned GPU's memory is not freed, which a build with sanitizers would report.
-MAY_LEAK = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 # What the message says where it cannot name the call that failed.
 INDIRECT_WORDS = {"hsa_signal_load_scacquire": "the copy engine reported an error",

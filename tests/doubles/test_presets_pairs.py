@@ -87,9 +87,9 @@ def test_p2p_goes_on_past_a_pair_without_peer_access(tmp_path):
         "[ERROR] G0->G0->G2 and 2 more: GPU 0 has no peer access to GPU 2"]
 
 
-def test_a_gpu_that_hangs_ends_in_fail_cells(tmp_path):
-    outcome = product.run("podp2p", "16K", env=QUICK | {"TB_GPU_TIMEOUT_SEC": 1, "P2P_MODE": 1}
-                          | gpu_double.hip(2, {1: {"hangs": "transfers"}}, cus=8))
+def test_a_gpu_that_hangs_ends_in_fail_cells():
+    env = QUICK | gpu_double.hip(2, {1: {"hangs": "transfers"}}, cus=8) | gpu_double.MAY_LEAK
+    outcome = product.run("podp2p", "16K", env=env | {"TB_GPU_TIMEOUT_SEC": 2, "P2P_MODE": 1})
     assert outcome.status == 2
     assert [[cell == "FAIL" for cell in row] for row in rounded(section(outcome, "┌", "└"))] == [
         [False, False], [True, True]]
@@ -110,8 +110,8 @@ def test_one2all_takes_subsets_by_size_and_then_by_mask(tmp_path):
     outcome = bench(tmp_path, 5, fast=True).run("one2all", "16M", EXE_INDEX=1, SWEEP_MIN=2)
     peers = [0, 2, 3, 4]
     masks = sorted((mask for mask in range(16) if mask.bit_count() >= 2), key=int.bit_count)
-    assert ran(outcome) == [[f"G1->G1->G{gpu}:4" for bit, gpu in enumerate(peers) if mask >> bit & 1]
-                            for mask in masks]
+    assert ran(outcome) == [
+        [f"G1->G1->G{gpu}:4" for bit, gpu in enumerate(peers) if mask >> bit & 1] for mask in masks]
     assert masked(section(outcome, "Executing", "G3 4 16777216)")) == """\
 Executing (G1 -> G1 -> G*)
      GPU 00     GPU 02     GPU 03     GPU 04

@@ -65,8 +65,9 @@ def test_empty_times_each_batch(tmp_path, runtime):
     outcome = machine.run("empty", usual={}, BATCHSIZES="1,4", GRIDSIZES="1,2", BLOCKSIZES=32)
     heading, *rows = table(outcome)
     assert heading == "BatS GrdS BlkS Rank GPU EvtMin EvtAvg EvtMax CpuMin CpuAvg CpuMax".split()
-    assert [row[:8] for row in rows] == [[batch, grid, "32", "0", gpu] + 3 * ["2.000"]
-                                         for batch, grid, gpu in itertools.product("14", "12", "01")]
+    assert [row[:8] for row in rows] == [
+        [batch, grid, "32", "0", gpu] + 3 * ["2.000"]
+        for batch, grid, gpu in itertools.product("14", "12", "01")]
     assert all(0 < float(row[8]) <= float(row[9]) <= float(row[10]) for row in rows)
     assert outcome.json["settings"]["general"]["numIterations"] == 5
 

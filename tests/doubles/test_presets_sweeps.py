@@ -50,7 +50,7 @@ def test_rsweep_repeats_with_its_seed(tmp_path):
     first, again, other = draw(7), draw(7), draw(8)
     assert (ran(first), sizes(first)) == (ran(again), sizes(again)) and ran(first) != ran(other)
     assert len(ran(first)) == 20 and first.out.endswith("\nTest limit reached\n")
-    assert {len(set(test)) for test in ran(first)} == {len(test) for test in ran(first)} == {2, 3, 4}
+    assert {(len(test), len(set(test))) for test in ran(first)} == {(2, 2), (3, 3), (4, 4)}
     drawn = set(sum(sizes(first), []))
     assert len(drawn) > 20 and drawn <= set(range(4, 4097, 4))
 
@@ -95,7 +95,8 @@ def test_gfxsweep_nests_its_lists_and_gives_a_command_that_repeats_the_best(tmp_
 
 def test_gfxsweep_defaults(tmp_path):
     cells = bench(tmp_path, 1, fast=True).run("gfxsweep", "1M").json["cells"]
-    assert [(cell["blockSize"], cell["unrollFactor"], cell["numSubExecs"]) for cell in cells] == list(
+    tried = [(cell["blockSize"], cell["unrollFactor"], cell["numSubExecs"]) for cell in cells]
+    assert tried == list(
         itertools.product([256, 512, 768, 1024], [1, 2, 4, 8, 16], [4, 8, 16, 32, 64]))
 
 
