@@ -101,7 +101,9 @@ def test_gpu_all_to_all(tmp_path):
 
 def test_gpu_all_to_all_with_a_cut_cable_as_csv(tmp_path):
     fabric = add_server(Fabric(tmp_path), cut=True)
-    outcome = run_preset("a2a_n", fabric, status=2, size="64K", OUTPUT_TO_CSV=1)
+    outcome = run_preset("a2a_n", fabric, status=2, size="64K", OUTPUT_TO_CSV=1,
+                         OUTPUT_HTML=tmp_path / "page.html")
+    assert "2 of 4 pairs failed</h1>" in (tmp_path / "page.html").read_text()
     rows = [line.replace(",", " ") for line in outcome.lines("GPU 0") if line.count(",") == 4]
     assert shape(cells(rows)) == ["#F##", "F###"]
     assert transfers(run_preset("a2a_n", fabric, size="64K", NUM_GPU_DEVICES=1, MEM_TYPE=0)) == [
