@@ -30,7 +30,8 @@ struct tb_cluster {
 
     const char *const *switch_names;
     int num_switches;
-    const char *const *cable_names; /* the cables between switches, where routes are known */
+    /* Between switches, where routes are known. An even number, and the next for its way back. */
+    const char *const *cable_names;
     int num_cables;
     /** Lists the cables from one NIC to another, each once, and returns how many. May be NULL. */
     int (*trace)(const void *routes, int src, int dst, int cables[TB_MAX_ROUTE_CABLES]);
@@ -111,6 +112,13 @@ static inline int tb_cluster_nic_at(const struct tb_cluster *cluster, int rank, 
     int nic = cluster->first_nic[rank] + rail;
 
     return nic < cluster->first_nic[rank + 1] && cluster->nics[nic].is_usable ? nic : -1;
+}
+
+/** None where the routes are not known. */
+static inline int tb_cluster_trace(const struct tb_cluster *cluster, int src, int dst,
+                                   int cables[TB_MAX_ROUTE_CABLES])
+{
+    return cluster->trace != NULL ? cluster->trace(cluster->routes, src, dst, cables) : 0;
 }
 
 /** What can be at fault, the most specific first. A side is followed by its whole: TX, RX, both. */
@@ -213,7 +221,8 @@ static inline void tb_parts_add_end(const struct tb_cluster *cluster, int nic, i
 static inline void tb_probe_parts(const struct tb_cluster *cluster, struct tb_probe probe,
                                   struct tb_parts *parts)
 {
-    int rail = cluster->nics[probe.src].rail, cables[TB_MAX_ROUTE_CABLES], num_cables = 0;
+    int rail = cluster->nics[probe.src].rail, cables[TB_MAX_ROUTE_CABLES];
+    int num_cables = tb_cluster_trace(cluster, probe.src, probe.dst, cables);
 
     parts->count = 0;
     tb_parts_add_end(cluster, probe.src, probe.dst, true, parts);
@@ -223,8 +232,6 @@ static inline void tb_probe_parts(const struct tb_cluster *cluster, struct tb_pr
     else if (cluster->num_rails > 1)
         tb_parts_add(parts, TB_PART_WITHIN_RAIL, rail);
     tb_parts_add(parts, TB_PART_FABRIC, 0);
-    if (cluster->trace != NULL)
-        num_cables = cluster->trace(cluster->routes, probe.src, probe.dst, cables);
     for (int i = 0; i < num_cables; i++)
         tb_parts_add(parts, TB_PART_CABLE, cables[i]);
 }

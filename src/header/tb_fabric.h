@@ -29,6 +29,7 @@ struct tb_fabric_node {
     char name[TB_NODE_NAME_BYTES]; /* of a switch: one word that no other switch has */
     int first_port;                /* its port 0; the ports up to `num_ports` follow */
     int num_ports;
+    bool has_hosts;      /* a leaf */
     uint8_t *exit_ports; /* a switch's forwarding table by LID, once read */
 };
 
@@ -247,6 +248,10 @@ static inline tb_status tb_fabric_complete_node(struct tb_fabric *fabric, int in
             continue;
         TB_TRY(tb_fabric_join_port(fabric, i, err));
         if (tb_fabric_is_host(node)) {
+            struct tb_fabric_node *leaf =
+                &fabric->nodes[tb_index_find(&fabric->nodes_by_guid, "", port->peer_node_guid)];
+
+            leaf->has_hosts = leaf->type == TB_NODE_SWITCH;
             fabric->hosts[fabric->num_hosts++] = i;
             fabric->num_lids = TB_MAX(fabric->num_lids, port->lid + 1);
         }

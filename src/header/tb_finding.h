@@ -110,11 +110,14 @@ static inline void tb_finding_set_part(const struct tb_cluster *cluster, struct 
     } else if (part.kind >= TB_PART_BETWEEN_RAILS) {
         finding->subject = TB_SUBJECT_FABRIC;
         finding->place = (int)part.kind;
+    } else if (part.kind == TB_PART_CABLE) {
+        finding->subject = TB_SUBJECT_CABLE;
+        finding->place = part.index - part.index % 2;
+        finding->direction = part.index % 2 == 0 ? TB_DIRECTION_TX : TB_DIRECTION_RX;
     } else {
-        finding->subject = part.kind == TB_PART_CABLE     ? TB_SUBJECT_CABLE
-                           : part.kind == TB_PART_UPLINKS ? TB_SUBJECT_UPLINKS
-                           : part.kind == TB_PART_SWITCH  ? TB_SUBJECT_SWITCH
-                                                          : TB_SUBJECT_RAIL;
+        finding->subject = part.kind == TB_PART_UPLINKS  ? TB_SUBJECT_UPLINKS
+                           : part.kind == TB_PART_SWITCH ? TB_SUBJECT_SWITCH
+                                                         : TB_SUBJECT_RAIL;
         finding->place = part.index;
     }
 }

@@ -36,7 +36,8 @@ struct tb_nic_endpoint {
     uint8_t max_reads_served;
     uint8_t traffic_class;
     uint8_t service_level;
-    uint8_t unused[3];
+    uint8_t rate_code; /* of enum ibv_rate; 0 sets no limit */
+    uint8_t unused[2];
 };
 
 /** How one end's queue pairs reach the other's. */
@@ -44,6 +45,7 @@ struct tb_nic_path {
     int port;
     int mtu_bytes;
     int service_level;
+    int rate_code;
     uint32_t peer_lid;
     bool has_global_route; /* the next four count only with one */
     int own_gid_index;
@@ -160,6 +162,7 @@ static inline struct tb_nic_path tb_nic_path_between(const struct tb_nic_endpoin
     path.port = own->port;
     path.mtu_bytes = (int)TB_MIN(own->mtu_bytes, peer->mtu_bytes);
     path.service_level = own->service_level;
+    path.rate_code = own->rate_code;
     path.own_gid_index = own->gid_index;
     memcpy(path.peer_gid, peer->gid, sizeof path.peer_gid);
     path.own_psn = own->first_psn;

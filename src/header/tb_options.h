@@ -17,6 +17,9 @@
 #define TB_MAX_FLOW_LABEL    0xfffff
 #define TB_MAX_QP_TIMEOUT    31
 
+/** As `serviceLevel`: each path gets its level, MTU and rate from the subnet administrator. */
+#define TB_SERVICE_LEVEL_AUTO (-1)
+
 typedef struct GeneralOptions {
     int numIterations;    /* negative: seconds; 0: until interrupted */
     int numSubIterations; /* 0: until interrupted */

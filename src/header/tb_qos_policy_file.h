@@ -62,6 +62,7 @@ static inline tb_status tb_qos_start_block(struct tb_qos_reader *reader, enum tb
         TB_TRY(tb_qos_append(reader, &policy->levels, &policy->num_levels, sizeof *policy->levels,
                              TB_MAX_QOS_BLOCKS, "levels"));
         policy->levels[policy->num_levels - 1].line = reader->lines->number;
+        policy->levels[policy->num_levels - 1].service_level = -1;
     } else {
         TB_TRY(tb_qos_append(reader, &policy->rules, &policy->num_rules, sizeof *policy->rules,
                              TB_MAX_QOS_BLOCKS, "rules"));
@@ -346,6 +347,9 @@ static inline tb_status tb_qos_leave(struct tb_qos_reader *reader)
         return tb_error_set(reader->lines->scan.err, TB_ERR_INVALID, "expected %s: before %s",
                             place == TB_QOS_IN_RULE ? "qos-level-name" : "name",
                             tb_qos_end_word(place));
+    if (place == TB_QOS_IN_LEVEL && policy->levels[policy->num_levels - 1].service_level < 0)
+        return tb_error_set(reader->lines->scan.err, TB_ERR_INVALID,
+                            "expected sl: before end-qos-level");
     reader->place = name != NULL ? (enum tb_qos_place)(place - 1) : TB_QOS_AT_TOP;
     return TB_OK;
 }
@@ -405,10 +409,13 @@ static inline tb_status tb_qos_read_item(struct tb_qos_reader *reader)
 static inline tb_status tb_qos_read_line(struct tb_lines *lines, void *state)
 {
     struct tb_qos_reader *reader = (struct tb_qos_reader *)state;
+    tb_status status = TB_OK;
 
     reader->lines = lines;
-    while (!tb_lines_at_end(lines))
-        TB_TRY(tb_qos_read_item(reader));
+    while (status == TB_OK && !tb_lines_at_end(lines))
+        status = tb_qos_read_item(reader);
+    reader->lines = NULL;
+    TB_TRY(status);
     if (reader->place != TB_QOS_AT_TOP && *lines->rest == '\0')
         return tb_error_set(lines->scan.err, TB_ERR_INVALID, "expected %s, but the file ends",
                             tb_qos_end_word(reader->place));

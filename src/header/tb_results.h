@@ -38,6 +38,7 @@ typedef struct NicEnd {
     GidEntry gid;
     Registration registration;
     int serviceLevel;
+    double pathGbitPerSec; /* of the path record that it sends by; 0 if none was applied */
     uint32_t qpNumbers[TB_MAX_LISTED_QPS]; /* of its first queue pairs */
 } NicEnd;
 

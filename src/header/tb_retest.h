@@ -2,6 +2,8 @@
 #ifndef TB_RETEST_H
 #define TB_RETEST_H
 
+#include "tb_cable_claims.h"
+#include "tb_random.h"
 #include "tb_symptom.h"
 
 /** Whatever is still in doubt after this many is judged on the evidence at hand. */
@@ -9,6 +11,8 @@
 #define TB_PAIR_TRIES        3
 #define TB_DOUBTFUL_TRIES    4 /* of a side whose samples disagree */
 #define TB_SPOT_CHECK_PAIRS  8
+#define TB_CABLE_TRIES       3
+#define TB_ROUTES_TRIED      256 /* from each NIC, in the search for one through a cable in doubt */
 
 /** What has been tried with the sending or the receiving side of a NIC. */
 struct tb_side_history {
@@ -23,6 +27,8 @@ struct tb_retest_plan {
     struct tb_side_history *sides; /* for each NIC, sending then receiving */
     bool has_retested_crossing;
     bool *is_busy;
+    bool *is_taken; /* by cable */
+    int *num_cable_retests;
     struct tb_probes *probes;
 };
 
@@ -45,7 +51,11 @@ static inline void tb_retest_read_history(struct tb_retest_plan *plan, uint8_t *
     for (int i = 0; i < samples->count; i++) {
         const struct tb_sample *sample = &samples->items[i];
         struct tb_probe probe = sample->probe;
+        int cables[TB_MAX_ROUTE_CABLES];
+        int num_cables = tb_cluster_trace(plan->evidence->cluster, probe.src, probe.dst, cables);
 
+        for (int c = 0; c < num_cables; c++)
+            plan->num_cable_retests[cables[c]] += probe.is_retest && !probe.on_host_memory;
         marks[i] = (uint8_t)tb_retest_health_mark(plan->evidence, i);
         plan->has_retested_crossing |=
             probe.is_retest && nics[probe.src].rail != nics[probe.dst].rail;
@@ -90,6 +100,7 @@ static inline int tb_retest_witness_on(const struct tb_retest_plan *plan, int ni
 {
     const struct tb_cluster *cluster = plan->evidence->cluster;
     const struct tb_cluster_nic *suspect = &cluster->nics[nic];
+    int first = -1;
 
     if (!tb_retest_is_open(plan, TB_PART_RAIL, rail))
         return -1;
@@ -97,10 +108,14 @@ static inline int tb_retest_witness_on(const struct tb_retest_plan *plan, int ni
         int rank = (suspect->rank + 1 + turn + step) % cluster->num_ranks;
         int partner = tb_cluster_nic_at(cluster, rank, rail);
 
-        if (rank != suspect->rank && tb_retest_is_witness(plan, partner, !is_rx))
+        if (rank == suspect->rank || !tb_retest_is_witness(plan, partner, !is_rx))
+            continue;
+        /* At first one on the same switch, which tells the NIC from the cables beyond. */
+        if (turn > 0 || suspect->leaf < 0 || cluster->nics[partner].leaf == suspect->leaf)
             return partner;
+        first = first < 0 ? partner : first;
     }
-    return -1;
+    return first;
 }
 
 static inline tb_status tb_retest_add(struct tb_retest_plan *plan, int src, int dst,
@@ -108,7 +123,8 @@ static inline tb_status tb_retest_add(struct tb_retest_plan *plan, int src, int 
 {
     struct tb_probe probe = {src, dst, true, on_host_memory};
 
-    if (plan->is_busy[src] || plan->is_busy[dst])
+    if (plan->is_busy[src] || plan->is_busy[dst] ||
+        !tb_cables_claim(plan->evidence->cluster, src, dst, plan->is_taken))
         return TB_OK;
     plan->is_busy[src] = plan->is_busy[dst] = true;
     return tb_probes_add(plan->probes, probe, err);
@@ -191,6 +207,75 @@ static inline tb_status tb_retest_lossy_ends(struct tb_retest_plan *plan, struct
     return TB_OK;
 }
 
+/**
+ * How many cables on a route have yet to be cleared; 0 if it is taken. A route through two that
+ * have had only bad samples cannot tell them apart, and counts only as a @p last_resort.
+ */
+static inline int tb_retest_worth(const struct tb_retest_plan *plan, int src, int dst,
+                                  bool last_resort)
+{
+    int cables[TB_MAX_ROUTE_CABLES], num_wanted = 0, num_accused = 0;
+    int count = tb_cluster_trace(plan->evidence->cluster, src, dst, cables);
+
+    for (int i = 0; i < count; i++) {
+        const int *num_marked = plan->health.tallies[TB_PART_CABLE][cables[i]].num_marked;
+        bool is_accused = !tb_retest_is_open(plan, TB_PART_CABLE, cables[i]);
+        bool is_untried = num_marked[TB_MARK_GOOD] + num_marked[TB_MARK_BORDERLINE] == 0;
+        bool is_wanted =
+            (is_accused || is_untried) && plan->num_cable_retests[cables[i]] < TB_CABLE_TRIES;
+
+        if (plan->is_taken[cables[i]] || (is_accused && !is_wanted && !last_resort))
+            return 0;
+        num_wanted += is_wanted;
+        num_accused += is_accused;
+    }
+    return num_accused < 2 || last_resort ? num_wanted : 0;
+}
+
+static inline tb_status tb_retest_cables_from(struct tb_retest_plan *plan, int src,
+                                              bool last_resort, struct tb_random *random,
+                                              struct tb_error *err)
+{
+    const struct tb_cluster_nic *nics = plan->evidence->cluster->nics;
+    int num_nics = tb_cluster_num_nics(plan->evidence->cluster), best = -1, most = 0;
+    int start = (int)(tb_random_fraction(random) * num_nics);
+
+    for (int step = 0; step < TB_MIN(num_nics, TB_ROUTES_TRIED); step++) {
+        int dst = num_nics <= TB_ROUTES_TRIED ? (start + step) % num_nics
+                                              : (int)(tb_random_fraction(random) * num_nics);
+        int worth;
+
+        if (nics[dst].rank == nics[src].rank || !tb_retest_is_witness(plan, dst, true) ||
+            (nics[dst].rail != nics[src].rail && !tb_retest_may_cross_to(plan, nics[dst].rail)))
+            continue;
+        worth = tb_retest_worth(plan, src, dst, last_resort);
+        best = worth > most ? dst : best;
+        most = TB_MAX(worth, most);
+    }
+    return best >= 0 ? tb_retest_add(plan, src, best, false, err) : TB_OK;
+}
+
+/** Sends between good NICs through the cables that no round crossed, or that nothing clears. */
+static inline tb_status tb_retest_cables(struct tb_retest_plan *plan, struct tb_error *err)
+{
+    int num_nics = tb_cluster_num_nics(plan->evidence->cluster), num_before = plan->probes->count;
+    struct tb_random random = tb_random_seeded((uint64_t)plan->evidence->samples->count);
+    int start = (int)(tb_random_fraction(&random) * num_nics);
+
+    if (plan->evidence->cluster->num_cables == 0)
+        return TB_OK;
+    for (int last_resort = 0; last_resort <= 1 && plan->probes->count == num_before;
+         last_resort++) {
+        for (int step = 0; step < num_nics; step++) {
+            int src = (start + step) % num_nics;
+
+            if (tb_retest_is_witness(plan, src, false))
+                TB_TRY(tb_retest_cables_from(plan, src, last_resort != 0, &random, err));
+        }
+    }
+    return TB_OK;
+}
+
 /** A pair is tried again until most of its tries agree. */
 static inline tb_status tb_retest_strays(struct tb_retest_plan *plan, enum tb_symptom symptom,
                                          struct tb_error *err)
@@ -243,10 +328,11 @@ static inline tb_status tb_retest_fill(struct tb_retest_plan *plan, uint8_t *mar
         TB_TRY(tb_retest_side(plan, side / 2, side % 2 != 0, err));
     /* Most bad pairs are explained once their NICs have been retested. */
     if (plan->probes->count > 0)
-        return TB_OK;
+        return tb_retest_cables(plan, err);
     for (int symptom = TB_FIRST_SYMPTOM; symptom <= TB_SYMPTOM_SLOW; symptom++)
         TB_TRY(tb_retest_strays(plan, (enum tb_symptom)symptom, err));
-    return tb_retest_whole_fabric(plan, err);
+    TB_TRY(tb_retest_whole_fabric(plan, err));
+    return tb_retest_cables(plan, err);
 }
 
 /** Replaces @p probes with the next round's; none when there is nothing more to learn. */
@@ -254,6 +340,7 @@ static inline tb_status tb_retest_round(const struct tb_evidence *evidence,
                                         struct tb_probes *probes, struct tb_error *err)
 {
     size_t num_nics = (size_t)tb_cluster_num_nics(evidence->cluster);
+    size_t num_cables = (size_t)evidence->cluster->num_cables;
     uint8_t *marks = (uint8_t *)tb_array_new((size_t)evidence->samples->count, 1);
     struct tb_retest_plan plan;
     tb_status status;
@@ -262,13 +349,18 @@ static inline tb_status tb_retest_round(const struct tb_evidence *evidence,
     plan.evidence = evidence;
     plan.sides = (struct tb_side_history *)tb_array_new(2 * num_nics, sizeof *plan.sides);
     plan.is_busy = (bool *)tb_array_new(num_nics, sizeof *plan.is_busy);
+    plan.is_taken = (bool *)tb_array_new(num_cables, sizeof *plan.is_taken);
+    plan.num_cable_retests = (int *)tb_array_new(num_cables, sizeof *plan.num_cable_retests);
     plan.probes = probes;
     probes->count = 0;
-    if (marks == NULL || plan.sides == NULL || plan.is_busy == NULL)
+    if (marks == NULL || plan.sides == NULL || plan.is_busy == NULL || plan.is_taken == NULL ||
+        plan.num_cable_retests == NULL)
         status = tb_error_no_memory(err);
     else
         status = tb_retest_fill(&plan, marks, err);
     tb_blame_release(&plan.health);
+    free(plan.num_cable_retests);
+    free(plan.is_taken);
     free(plan.is_busy);
     free(plan.sides);
     free(marks);

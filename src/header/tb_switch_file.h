@@ -206,12 +206,11 @@ static inline tb_status tb_switch_read_setting(struct tb_switch_reader *reader)
     return tb_switch_read_list(reader, key == NODES ? TB_LISTED_HOST : TB_LISTED_NEIGHBOUR);
 }
 
-static inline tb_status tb_switch_read_line(struct tb_lines *lines, void *state)
+static inline tb_status tb_switch_read_line(struct tb_lines *lines, void *map)
 {
     static const char *const starts[] = {"SwitchName", "BlockName", "RingName", NULL};
-    struct tb_switch_reader *reader = (struct tb_switch_reader *)state;
+    struct tb_switch_reader own = {(struct tb_switch_map *)map, lines, 0}, *reader = &own;
 
-    reader->lines = lines;
     if (strncmp(lines->scan.next, TB_PORTS_COMMENT, strlen(TB_PORTS_COMMENT)) == 0) {
         lines->scan.next += strlen(TB_PORTS_COMMENT);
         TB_TRY(tb_switch_read_name(reader, TB_LISTED_PORTS_SWITCH));
@@ -235,10 +234,9 @@ static inline tb_status tb_switch_read_line(struct tb_lines *lines, void *state)
 static inline tb_status tb_switch_map_parse(const char *name, char *text, struct tb_switch_map *map,
                                             struct tb_error *err)
 {
-    struct tb_switch_reader reader = {map, NULL, 0};
     bool has_hosts = false;
 
-    TB_TRY(tb_lines_parse(name, text, tb_switch_read_line, &reader, err));
+    TB_TRY(tb_lines_parse(name, text, tb_switch_read_line, map, err));
     for (int i = 0; i < map->count; i++)
         TB_TRY(tb_index_add(&map->index, map->names[i].name, map->names[i].kind, i, err));
     tb_index_sort(&map->index);

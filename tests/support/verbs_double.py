@@ -47,8 +47,9 @@ class Port:
     gids: dict = field(default_factory=USUAL_GIDS.copy)
     gid_table_length: int = 16
     netdev: str = "lo"
-    # InfiniBand. The LID is unique unless given.
+    # InfiniBand. The LID and the GUID are unique unless given.
     lid: Optional[int] = None
+    guid: Optional[int] = None
     subnet_prefix: str = "fe80::"
     grh_required: bool = False
 
@@ -83,6 +84,9 @@ class Port:
     rx_bytes_per_sec: int = 0
     # A slow PCIe path: the port's own requests first move their bytes of a dma-buf at this rate.
     dmabuf_bytes_per_sec: int = 0
+    # It sends to these LIDs, which must be below 63, at another rate: a slow cable is on the way.
+    slow_peers: tuple = ()
+    slow_bytes_per_sec: int = 0
 
     # Set by Fabric.node().
     id: int = 0
@@ -92,8 +96,8 @@ class Port:
 
     def _gid_entries(self):
         if self.infiniband:
-            return [{"index": 0, "type": IB,
-                     "address": str(IPv6Address(self.subnet_prefix) + (2 << 56) + self.id)}]
+            guid = self.guid or (2 << 56) + self.id
+            return [{"index": 0, "type": IB, "address": str(IPv6Address(self.subnet_prefix) + guid)}]
         return [{"index": index, "type": gid_type, "address": str(self.address(kind)),
                  "ifindex": socket.if_nametoindex(self.netdev)}
                 for index, (gid_type, kind) in self.gids.items()]
@@ -105,6 +109,7 @@ class Port:
 
     def config(self):
         return vars(self) | {"mtu": MTU_CODES[self.mtu], "gids": self._gid_entries(),
+                             "slow_peers": sum(1 << lid for lid in self.slow_peers),
                              "tx_bytes_per_sec": round(self.tx_bytes_per_sec),
                              "rx_bytes_per_sec": round(self.rx_bytes_per_sec)}
 

@@ -28,12 +28,13 @@ enum sim_target {
     SIM_BETWEEN_RAILS,
     SIM_LEAF,
     SIM_UPLINKS,
+    SIM_CABLE,
     SIM_EVERYTHING
 };
 
 struct sim_fault {
     enum sim_target target;
-    int index; /* of a NIC, rank, rail or leaf */
+    int index; /* of a NIC, rank, rail, leaf or cable */
     enum tb_direction direction;
     double factor; /* of the healthy rate */
     enum tb_outcome outcome;
@@ -96,6 +97,11 @@ static inline bool sim_fault_hits(const struct sim *sim, const struct sim_fault 
         return true;
     if (fault->target == SIM_BETWEEN_RAILS)
         return src->rail != dst->rail;
+    if (fault->target == SIM_CABLE)
+        return ((fault->direction & TB_DIRECTION_TX) &&
+                tb_probe_uses(&sim->cluster, probe, tb_part_of(TB_PART_CABLE, fault->index))) ||
+               ((fault->direction & TB_DIRECTION_RX) &&
+                tb_probe_uses(&sim->cluster, probe, tb_part_of(TB_PART_CABLE, fault->index + 1)));
     if (fault->target == SIM_PAIR)
         return probe.src == fault->index && probe.dst == fault->peer;
     if ((fault->target == SIM_GPU && probe.on_host_memory) ||
@@ -133,10 +139,24 @@ static inline struct tb_sample sim_measure(struct sim *sim, struct tb_probe prob
     return sample;
 }
 
+/** Flows that meet on a cable would share its rate, which no round of the product's lets them. */
+static inline void sim_assert_apart(const struct sim *sim, const struct tb_probes *probes)
+{
+    bool *is_taken = tb_array_new((size_t)sim->cluster.num_cables, sizeof *is_taken);
+    int num_apart = 0;
+
+    for (int i = 0; is_taken != NULL && i < probes->count; i++)
+        num_apart +=
+            tb_cables_claim(&sim->cluster, probes->items[i].src, probes->items[i].dst, is_taken);
+    free(is_taken);
+    assert_int_equal(num_apart, probes->count);
+}
+
 static inline void sim_run_round(struct sim *sim, const struct tb_probes *probes)
 {
     struct tb_error err;
 
+    sim_assert_apart(sim, probes);
     sim->num_rounds += probes->count > 0;
     for (int i = 0; i < probes->count; i++) {
         if (tb_samples_add(&sim->samples, sim_measure(sim, probes->items[i]), &err) != TB_OK)
@@ -146,13 +166,16 @@ static inline void sim_run_round(struct sim *sim, const struct tb_probes *probes
 
 static inline void sim_qualify(struct sim *sim, enum tb_coverage coverage)
 {
-    struct tb_probes probes = {0};
+    struct tb_probes probes = {0}, batch = {0};
     struct tb_evidence evidence;
     struct tb_error err;
 
     for (int round = 0; round < tb_schedule_num_rounds(&sim->cluster, coverage); round++) {
         assert_int_equal(tb_schedule_round(&sim->cluster, coverage, round, &probes, &err), TB_OK);
-        sim_run_round(sim, &probes);
+        while (probes.count > 0) {
+            assert_int_equal(tb_probes_take_batch(&sim->cluster, &probes, &batch, &err), TB_OK);
+            sim_run_round(sim, &batch);
+        }
     }
     evidence = tb_evidence_of(&sim->cluster, &sim->samples, SIM_MIN_RATIO);
     for (int round = 0; round < TB_MAX_RETEST_ROUNDS && (round == 0 || probes.count > 0); round++) {
@@ -161,6 +184,7 @@ static inline void sim_qualify(struct sim *sim, enum tb_coverage coverage)
     }
     assert_int_equal(tb_diagnose(&evidence, &sim->findings, &err), TB_OK);
     free(probes.items);
+    free(batch.items);
 }
 
 #endif

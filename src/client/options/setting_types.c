@@ -27,6 +27,21 @@ static json_t *presence_to_json(const struct tb_option *option, const void *valu
     return tb_flag_type.to_json(option, value);
 }
 
+static tb_status parse_service_level(const struct tb_option *option, const char *text, void *value,
+                                     struct tb_error *err)
+{
+    if (strcasecmp(text, "auto") != 0)
+        return tb_int_type.parse(option, text, value, err);
+    *(int *)value = TB_SERVICE_LEVEL_AUTO;
+    return TB_OK;
+}
+
+static json_t *service_level_to_json(const struct tb_option *option, const void *value)
+{
+    return *(const int *)value == TB_SERVICE_LEVEL_AUTO ? json_string("auto")
+                                                        : tb_int_type.to_json(option, value);
+}
+
 static int compare_ints(const void *a, const void *b)
 {
     int left = *(const int *)a, right = *(const int *)b;
@@ -160,6 +175,7 @@ static json_t *xcc_table_to_json(TB_UNUSED const struct tb_option *option, const
 }
 
 const struct tb_option_type tb_inverted_flag_type = {parse_inverted_flag, inverted_flag_to_json};
+const struct tb_option_type tb_service_level_type = {parse_service_level, service_level_to_json};
 const struct tb_option_type tb_presence_type = {parse_presence, presence_to_json};
 const struct tb_option_type tb_int_set_type = {parse_int_set, int_set_to_json};
 const struct tb_option_type tb_fill_pattern_type = {parse_fill_pattern, fill_pattern_to_json};

@@ -107,7 +107,7 @@ static json_t *link_end(const Topology *topology, const NicEnd *end, int num_que
     for (int i = 0; i < TB_MIN(num_queue_pairs, TB_MAX_LISTED_QPS); i++)
         json_array_append_new(numbers, json_integer(end->qpNumbers[i]));
     // clang-format off
-    return json_pack("{si so so si si si so ss si so}",
+    return json_pack("{si so so si si si so ss si so so}",
                      "rank", end->rank,
                      "host", tb_json_text(host->hostname),
                      "nic", tb_json_text(host->nics[end->nic].name),
@@ -117,6 +117,7 @@ static json_t *link_end(const Topology *topology, const NicEnd *end, int num_que
                      "gid", tb_json_gid(&end->gid),
                      "registration", tb_registration_name(end->registration),
                      "serviceLevel", end->serviceLevel,
+                     "pathGbitPerSec", tb_json_figure(end->pathGbitPerSec > 0, end->pathGbitPerSec),
                      "qpNumbers", numbers);
     // clang-format on
 }

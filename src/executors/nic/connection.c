@@ -3,6 +3,7 @@
 #include "platform/clock.h"
 #include "tb_random.h"
 #include "tb_slice.h"
+#include "tb_subnet.h"
 
 #include <errno.h>
 
@@ -111,6 +112,7 @@ static NicEnd end_used(ExeDevice device, const struct tb_nic_endpoint *endpoint,
         .gid = tb_nic_endpoint_gid(endpoint),
         .registration = (Registration)endpoint->registration,
         .serviceLevel = endpoint->service_level,
+        .pathGbitPerSec = tb_path_rate_gbit_per_sec(endpoint->rate_code),
     };
 
     for (int i = 0; i < TB_MIN((int)endpoint->num_queue_pairs, TB_MAX_LISTED_QPS); i++)
@@ -186,15 +188,20 @@ tb_status nic_flow_connect(struct nic_flow *flow, struct tb_error *err)
     const struct tb_bytes *offer = &flow->task->peer_offer;
     NicOptions pacing = pacing_options(flow->executor->config);
     struct tb_nic_path path;
+    tb_status match;
 
     TB_TRY(tb_nic_offer_read(offer, flow->num_lanes, &flow->peer, err));
+    /* Before the path records, which may give each direction its own level. */
+    match = tb_nic_endpoints_match(&flow->own, &flow->peer, err);
+    if (match == TB_OK)
+        TB_TRY(nic_flow_find_paths(flow, err));
     path = tb_nic_path_between(&flow->own, &flow->peer);
     if (path.max_message_bytes == 0)
         return tb_error_set(err, TB_ERR_DEVICE, "a port gives its largest message as 0 bytes");
     flow->pace = tb_nic_pace_new(&pacing, flow->num_lanes, flow->depth, path.mtu_bytes,
                                  path.max_message_bytes);
     record_link(flow, &path);
-    TB_TRY(tb_nic_endpoints_match(&flow->own, &flow->peer, err));
+    TB_TRY(match);
     for (int i = 0; i < flow->num_lanes; i++) {
         struct tb_verbs_qp *qp = flow->lanes[i].qp;
         int cause;

@@ -14,6 +14,7 @@
 struct nic_retained {
     struct tb_nic *nic;
     unsigned warnings_given; /* of enum nic_warning */
+    struct nic_paths *paths;
     struct tb_verbs_region scratch_region;
     uint32_t scratch; /* takes the word that a flush reads from a destination */
 };
@@ -138,6 +139,11 @@ tb_status nic_flow_register(struct nic_flow *flow, struct tb_error *err);
 
 /** Makes the queues, and writes the task's offer. */
 tb_status nic_flow_open(struct nic_flow *flow, struct tb_error *err);
+
+/** With an automatic level, puts the path records into both endpoints; else checks the level. */
+tb_status nic_flow_find_paths(struct nic_flow *flow, struct tb_error *err);
+void nic_paths_free(struct nic_paths *paths);
+
 tb_status nic_flow_connect(struct nic_flow *flow, struct tb_error *err);
 void nic_flow_release(struct nic_flow *flow);
 

@@ -18,8 +18,8 @@ static tb_status check_options(const ConfigOptions *config, const Transfer *tran
     const struct tb_bounded_field fields[] = {
         {"nic.trafficClass", tb_transfer_traffic_class(transfer, options->trafficClass), 0,
          TB_MAX_TRAFFIC_CLASS, 1},
-        {"nic.serviceLevel", tb_transfer_service_level(transfer, options->serviceLevel), 0,
-         TB_MAX_SERVICE_LEVEL, 1},
+        {"nic.serviceLevel", tb_transfer_service_level(transfer, options->serviceLevel),
+         TB_SERVICE_LEVEL_AUTO, TB_MAX_SERVICE_LEVEL, 1},
         TB_BOUNDED(config, nic.chunkBytes, 4, LLONG_MAX, 4),
         TB_BOUNDED(config, nic.cqPollBatch, 1, INT_MAX, 1),
         TB_BOUNDED(config, nic.flowLabel, 0, TB_MAX_FLOW_LABEL, 1),
@@ -56,6 +56,12 @@ static tb_status nic_check(const Topology *topology, const ConfigOptions *config
             err, TB_ERR_UNSUPPORTED, "the link layers differ: %s is %s, %s is %s",
             nic_device_text(topology, ends[0]).text, tb_link_layer_name(src->linkLayer),
             nic_device_text(topology, ends[1]).text, tb_link_layer_name(dst->linkLayer));
+    if (src->linkLayer != LINK_LAYER_INFINIBAND &&
+        tb_transfer_service_level(transfer, config->nic.serviceLevel) == TB_SERVICE_LEVEL_AUTO)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "NIC_SERVICE_LEVEL=auto needs InfiniBand, and %s is RoCE, which has no "
+                            "subnet administrator",
+                            nic_device_text(topology, ends[0]).text);
     return TB_OK;
 }
 
@@ -328,6 +334,7 @@ static void nic_forget(void *kept)
 
     if (retained->nic != NULL)
         retained->nic->ops->deregister_memory(&retained->scratch_region);
+    nic_paths_free(retained->paths);
     free(retained);
 }
 

@@ -5,4 +5,4 @@ if(NOT MANAGEMENT_FOUND)
 endif()
 
 tb_add_module(fabric discovery.c port.c queries.c)
-target_link_libraries(tb_module_fabric PRIVATE PkgConfig::MANAGEMENT)
+target_link_libraries(tb_module_fabric PRIVATE PkgConfig::MANAGEMENT Threads::Threads)

@@ -6,6 +6,7 @@
 #include "platform/clock.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #define PORT_STATE_ACTIVE 4
@@ -58,19 +59,31 @@ static tb_status missing_port(const char *device, int number, struct tb_error *e
                         number);
 }
 
+/* Each NIC's thread opens its own port, and libibumad sets itself up on first use, unlocked. */
+static tb_status find_port(const char *device, int number, umad_port_t *local, struct tb_error *err)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    tb_status status;
+
+    pthread_mutex_lock(&lock);
+    if (umad_get_port(device, number, local) < 0)
+        status = missing_port(device, number, err);
+    else if ((status = check_access(local, err)) != TB_OK)
+        umad_release_port(local);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
 tb_status mad_port_open(const char *device, int number, int wait_ms, struct tb_mad_port **port,
                         struct tb_mad_origin *origin, struct tb_error *err)
 {
     umad_port_t local = {0};
-    tb_status status;
 
-    if (umad_get_port(device, number, &local) < 0)
-        return missing_port(device, number, err);
-    status = check_access(&local, err);
-    *port = status == TB_OK ? malloc(sizeof **port) : NULL;
+    TB_TRY(find_port(device, number, &local, err));
+    *port = malloc(sizeof **port);
     if (*port == NULL) {
         umad_release_port(&local);
-        return status != TB_OK ? status : tb_error_no_memory(err);
+        return tb_error_no_memory(err);
     }
     **port = (struct tb_mad_port){local, wait_ms, -1, {-1, -1, -1}};
     *origin = (struct tb_mad_origin){.port = local.portnum,

@@ -103,6 +103,7 @@ struct ibv_ah_attr verbs_address_of(const struct tb_nic_path *path)
     struct ibv_ah_attr address = {
         .dlid = (uint16_t)path->peer_lid,
         .sl = (uint8_t)path->service_level,
+        .static_rate = (uint8_t)path->rate_code,
         .is_global = path->has_global_route,
         .port_num = (uint8_t)path->port,
     };

@@ -201,14 +201,16 @@ static void describe_address(struct tb_nic *nic, const DeviceOptions *options,
                          .ipAddressFamily = options->ipAddressFamily,
                          .roceVersion = options->roceVersion};
     struct tb_error ignored; /* a Transfer that needs the GID meets the same error */
+    const GidEntry *first;
     GidEntry gid;
 
     if (tb_nic_choose_gid(nic, &choice, port, &gid, &ignored) != TB_OK)
         return;
-    if (port->link_layer == LINK_LAYER_INFINIBAND) {
-        for (int i = 8; i < 16; i++)
-            info->portGuid = info->portGuid << 8 | gid.raw[i];
-    } else if (port->is_active) {
+    /* As ibstat has it, on RoCE too: the second half of the first GID. */
+    first = port->link_layer == LINK_LAYER_INFINIBAND ? &gid : &nic->gids[0];
+    for (int i = 8; i < 16; i++)
+        info->portGuid = info->portGuid << 8 | first->raw[i];
+    if (port->link_layer != LINK_LAYER_INFINIBAND && port->is_active) {
         info->gid = gid;
         info->numBondMembers = count_bond_members(nic, gid.netdev);
     }

@@ -107,6 +107,8 @@ static uint32_t add_port(const json_t *json)
         .dmabuf_bytes_per_sec = number(json, "dmabuf_bytes_per_sec"),
         .tx_bytes_per_sec = number(json, "tx_bytes_per_sec"),
         .rx_bytes_per_sec = number(json, "rx_bytes_per_sec"),
+        .slow_peers = number(json, "slow_peers"),
+        .slow_bytes_per_sec = number(json, "slow_bytes_per_sec"),
     };
     uint32_t id = (uint32_t)number(json, "id");
 

@@ -171,7 +171,9 @@ int64_t fabric_pace(struct fabric_port *from, struct fabric_port *to, uint32_t n
 {
     if (from == NULL || to == NULL)
         return ready_ns;
-    int64_t sent_ns = book(&from->tx_free_ns, from->config.tx_bytes_per_sec, num_bytes, ready_ns);
+    bool is_slow = to->config.attr.lid < 63 && (from->config.slow_peers >> to->config.attr.lid & 1);
+    int64_t rate = is_slow ? from->config.slow_bytes_per_sec : from->config.tx_bytes_per_sec;
+    int64_t sent_ns = book(&from->tx_free_ns, rate, num_bytes, ready_ns);
     int64_t taken_ns = book(&to->rx_free_ns, to->config.rx_bytes_per_sec, num_bytes, ready_ns);
     return MAX(sent_ns, taken_ns);
 }

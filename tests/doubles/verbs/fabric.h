@@ -37,6 +37,7 @@ struct port_config {
     int64_t down_after_bytes, down_for_ms, tx_bytes_per_sec, rx_bytes_per_sec;
     int64_t dmabuf_bytes_per_sec;
     struct marking tx_rewrite, rx_rewrite, dropped;
+    int64_t slow_peers, slow_bytes_per_sec; /* a bit for each LID below 63 */
 };
 
 struct fabric_port {

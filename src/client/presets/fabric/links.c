@@ -1,5 +1,6 @@
 /* `fabric links`: links that fall short of their peers, and ports that have counted errors. */
 #include "presets/fabric/command.h"
+#include "tb_uplinks.h"
 
 #define MAX_WIDTH 12
 
@@ -13,6 +14,7 @@ struct norm {
 struct links_run {
     struct fabric_command *command;
     struct norm norms[2]; /* of hosts' links, and of those between switches */
+    int usual_uplinks;
     json_t *findings;
     int num_counted; /* ports whose counters were read */
 };
@@ -33,18 +35,6 @@ static bool stands_for_link(const struct tb_fabric *fabric, int port)
            (fabric->ports[port].node == fabric->ports[peer].node && port < peer);
 }
 
-/** Of two that are as common, the better; 0 if none is known. */
-static int most_common(const int *counts, int size)
-{
-    int best = 0;
-
-    for (int value = 1; value < size; value++) {
-        if (counts[value] > 0 && (best == 0 || counts[value] >= counts[best]))
-            best = value;
-    }
-    return best;
-}
-
 static struct norm find_norm(const struct tb_fabric *fabric, bool between_switches)
 {
     int widths[MAX_WIDTH + 1] = {0}, speeds[TB_NUM_SPEEDS] = {0}, num_links = 0;
@@ -56,8 +46,8 @@ static struct norm find_norm(const struct tb_fabric *fabric, bool between_switch
             num_links++;
         }
     }
-    return (struct norm){num_links, most_common(widths, MAX_WIDTH + 1),
-                         most_common(speeds, TB_NUM_SPEEDS)};
+    return (struct norm){num_links, tb_most_common(widths, MAX_WIDTH + 1),
+                         tb_most_common(speeds, TB_NUM_SPEEDS)};
 }
 
 /** Prints a row. Takes over the reference to @p details. */
@@ -116,6 +106,19 @@ static void check_links(struct links_run *run, const struct tb_fabric_node *node
         if (fabric->ports[i].is_inactive && fabric->manager_lid != 0)
             report(run, i, "inactive", "the subnet manager has not activated the link", NULL);
     }
+}
+
+static void check_uplinks(struct links_run *run, int node)
+{
+    const struct tb_fabric *fabric = &run->command->fabric;
+    int count = tb_uplinks_count(fabric, node);
+    char text[64];
+
+    if (count == 0 || count >= run->usual_uplinks)
+        return;
+    snprintf(text, sizeof text, "%d uplink(s) where most leaves have %d", count,
+             run->usual_uplinks);
+    report(run, fabric->nodes[node].first_port, "uplinks", text, NULL);
 }
 
 static void report_errors(struct links_run *run, int port, const uint32_t *counts)
@@ -177,6 +180,7 @@ tb_status fabric_run_links(struct fabric_command *command, struct tb_error *err)
     TB_TRY(fabric_load(command, err));
     run.norms[0] = find_norm(fabric, false);
     run.norms[1] = find_norm(fabric, true);
+    run.usual_uplinks = tb_uplinks_usual(fabric);
     run.findings = json_array();
     if (json_object_set_new(command->json, "findings", run.findings) != 0)
         return tb_error_no_memory(err);
@@ -186,6 +190,7 @@ tb_status fabric_run_links(struct fabric_command *command, struct tb_error *err)
         tb_print("# No subnet manager has activated the subnet, so counters cannot be read\n");
     tb_print("# node\tport\tpeer\tpeer_port\tfinding\tdetail\n");
     for (int i = 0; i < fabric->num_nodes; i++) {
+        check_uplinks(&run, i);
         check_links(&run, &fabric->nodes[i]);
         if (fabric->manager_lid != 0)
             TB_TRY(check_counters(&run, &fabric->nodes[i], err));

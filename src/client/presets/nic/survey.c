@@ -86,7 +86,7 @@ static void note_usage(struct tb_nic_usage *usage, enum tb_side side, const NicL
         usage->min_mtu_bytes = link->mtuBytes;
     usage->max_mtu_bytes = TB_MAX(usage->max_mtu_bytes, link->mtuBytes);
     usage->traffic_class = link->trafficClass;
-    usage->service_level = end->serviceLevel;
+    usage->service_level = end->pathGbitPerSec > 0 ? TB_SERVICE_LEVEL_AUTO : end->serviceLevel;
 }
 
 static void keep_cause(struct tb_survey *survey, const char *message, struct tb_pair_result *pair)

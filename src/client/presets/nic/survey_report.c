@@ -104,7 +104,10 @@ static void add_usage(struct tb_table *table, const NicInfo *info, const struct 
     else
         tb_table_add(table, " %d (DSCP %d) ", usage->traffic_class,
                      tb_traffic_class_dscp(usage->traffic_class));
-    tb_table_add(table, " %d ", usage->service_level);
+    if (usage->service_level == TB_SERVICE_LEVEL_AUTO)
+        tb_table_add(table, " auto ");
+    else
+        tb_table_add(table, " %d ", usage->service_level);
 }
 
 static tb_status print_usage(const struct tb_survey *survey, struct tb_error *err)
@@ -185,7 +188,7 @@ static json_t *usage_to_json(const struct tb_nic_usage *usage)
                      "minMtuBytes", usage->min_mtu_bytes,
                      "maxMtuBytes", usage->max_mtu_bytes,
                      "trafficClass", tb_json_index(usage->traffic_class),
-                     "serviceLevel", usage->service_level);
+                     "serviceLevel", tb_json_index(usage->service_level));
     // clang-format on
 }
 

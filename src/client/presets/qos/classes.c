@@ -141,6 +141,9 @@ tb_status tb_class_choice_complete(struct tb_class_choice *choice, const NicOpti
 {
     struct tb_classes *classes = &choice->classes;
 
+    if (configured->serviceLevel == TB_SERVICE_LEVEL_AUTO)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "classes need fixed levels, so NIC_SERVICE_LEVEL cannot be auto");
     if (classes->count > 0)
         TB_TRY(complete_listed(classes, configured->serviceLevel, err));
     else

@@ -50,7 +50,9 @@ tb_status tb_marking_check_configured(struct tb_session *session, const struct t
     struct tb_markings markings = {0};
     tb_status status = TB_OK;
 
-    if (options->trafficClass != 0 || options->serviceLevel != 0)
+    /* Probes take no path records. */
+    if (options->serviceLevel != TB_SERVICE_LEVEL_AUTO &&
+        (options->trafficClass != 0 || options->serviceLevel != 0))
         status = tb_marking_check(session, cluster, &classes, &markings, verdict, err);
     tb_markings_release(&markings);
     return status;

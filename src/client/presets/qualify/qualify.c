@@ -2,6 +2,7 @@
 #include "preset.h"
 #include "presets/qos/marking.h"
 #include "presets/qualify/rounds.h"
+#include "presets/qualify/switches.h"
 #include "presets/qualify/tables.h"
 #include "presets/qualify/verdict.h"
 #include "tb_diagnosis.h"
@@ -39,12 +40,15 @@ struct qualify {
     struct tb_rounds rounds;
 
     /* On rank 0 */
+    struct tb_switches switches;
     struct tb_probes probes;
+    struct tb_probes batch; /* those of `probes` that share no cable */
     struct tb_samples samples;
     struct tb_soak soak;
     struct tb_evidence evidence;
     int num_retest_rounds;
     long long num_left_out;
+    long long num_extra_rounds;
     double last_progress_sec;
 };
 
@@ -58,6 +62,8 @@ static const struct tb_option options[] = {
     {TB_OPT_GROUP(struct qualify, verdict, tb_verdict_options)},
     {"NIC_PAIRS", TB_OPT_CHOICE(struct qualify, stay_on_rails), .choices = scopes,
      .fallback = "remote", .help = "remote: any NICs of two ranks; rail: only like-numbered ones"},
+    {"TOPOLOGY_FILE", TB_OPT_TEXT(struct qualify, switches.path), .flags = TB_OPTION_PER_RANK,
+     .help = "The switches, in Slurm's or SHARP's format; rank 0 reads it"},
     {TB_OPT_GROUP(struct qualify, fleet, tb_fleet_options)},
     {0},
 };
@@ -90,7 +96,8 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
         self->level != LEVEL_SOAK &&
         (long long)num_planned_rounds(self) * self->fleet.roster.num_nics / 2 <=
             MAX_RECORDED_PROBES;
-    return tb_verdict_open(&self->verdict, session, err);
+    TB_TRY(tb_verdict_open(&self->verdict, session, err));
+    return tb_switches_find(&self->switches, session, &self->fleet, err);
 }
 
 static tb_status run_planned_round(struct qualify *self, int round, struct tb_error *err)
@@ -109,7 +116,12 @@ static tb_status run_planned_round(struct qualify *self, int round, struct tb_er
     }
     self->num_left_out += probes->count - num_kept;
     probes->count = num_kept;
-    return tb_rounds_lead(&self->rounds, probes, &self->samples, err);
+    do {
+        TB_TRY(tb_probes_take_batch(&self->fleet.cluster, probes, &self->batch, err));
+        TB_TRY(tb_rounds_lead(&self->rounds, &self->batch, &self->samples, err));
+        self->num_extra_rounds += probes->count > 0;
+    } while (probes->count > 0);
+    return TB_OK;
 }
 
 static void show_progress(struct qualify *self, long long done, long long total, const char *units)
@@ -208,6 +220,24 @@ static void summarise_rates(struct qualify *self)
             100 * self->min_ratio);
 }
 
+static void summarise_switches(struct qualify *self)
+{
+    const struct tb_cluster *cluster = &self->fleet.cluster;
+    const struct tb_error *problem = &self->switches.routes.problem;
+
+    if (cluster->num_cables > 0)
+        tb_verdict_summarise(&self->verdict,
+                             "Routes between %d leaf switches were traced; %lld more round(s) kept "
+                             "transfers off each other's cables.",
+                             cluster->num_switches, self->num_extra_rounds);
+    else if (cluster->num_switches > 0)
+        tb_verdict_summarise(&self->verdict, "The NICs are on %d switch(es).",
+                             cluster->num_switches);
+    if (problem->status != TB_OK)
+        tb_verdict_summarise(&self->verdict, "%s routes are unknown: %s.",
+                             cluster->num_cables > 0 ? "Some" : "The", problem->message);
+}
+
 static void summarise(struct qualify *self)
 {
     const struct tb_rounds *rounds = &self->rounds;
@@ -223,6 +253,7 @@ static void summarise(struct qualify *self)
         tb_roster_describe_memory(roster), rounds->num_run - self->num_retest_rounds,
         self->num_retest_rounds, elapsed_sec);
     summarise_rates(self);
+    summarise_switches(self);
     for (int nic = 0; nic < roster->num_nics; nic++)
         num_unwatched +=
             self->fleet.nics[nic].is_usable &&
@@ -272,6 +303,7 @@ static tb_status judge(struct qualify *self, struct tb_error *err)
 
     TB_TRY(tb_rounds_diagnose_ports(&self->rounds, findings, err));
     TB_TRY(tb_diagnose(&self->evidence, findings, err));
+    TB_TRY(tb_routes_check_uplinks(&self->switches.routes, &self->fleet.cluster, findings, err));
     TB_TRY(tb_diagnose_trends(&self->soak, &self->evidence, findings, err));
     for (int i = 0; i < findings->count; i++) {
         cite_settings(self, &findings->items[i]);
@@ -325,7 +357,9 @@ static void release(void *settings)
     tb_rounds_release(&self->rounds);
     tb_verdict_release(&self->verdict);
     tb_fleet_release(&self->fleet);
+    tb_switches_release(&self->switches);
     free(self->probes.items);
+    free(self->batch.items);
     free(self->samples.items);
     free(self->soak.slots);
 }

@@ -1,0 +1,33 @@
+/* The InfiniBand subnets of rank 0's NICs with their forwarding tables, where they can be read. */
+#ifndef TB_CLIENT_PRESETS_QUALIFY_ROUTES_H
+#define TB_CLIENT_PRESETS_QUALIFY_ROUTES_H
+
+#include "presets/qualify/fleet.h"
+#include "session.h"
+#include "tb_finding.h"
+#include "tb_subnet.h"
+
+/** Starts zeroed. */
+struct tb_routes {
+    struct tb_routed_subnet *subnets; /* rails may be subnets of their own */
+    int num_subnets;
+    struct tb_routed_nic *nics;
+    char **cable_names;
+    int num_cables;
+    struct tb_error problem; /* why some are not known, if the job has InfiniBand */
+};
+
+/** Gives the cables and `trace` to the cluster of @p fleet. What cannot be read is no error. */
+tb_status tb_routes_read(struct tb_routes *routes, struct tb_session *session,
+                         struct tb_fleet *fleet, struct tb_error *err);
+
+/** NULL if the NIC was not discovered. */
+const char *tb_routes_leaf_name(const struct tb_routes *routes, int nic);
+
+/** Warns of each leaf with fewer uplinks than the others, which no single transfer would show. */
+tb_status tb_routes_check_uplinks(const struct tb_routes *routes, const struct tb_cluster *cluster,
+                                  struct tb_findings *findings, struct tb_error *err);
+
+void tb_routes_release(struct tb_routes *routes);
+
+#endif

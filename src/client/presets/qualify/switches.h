@@ -1,0 +1,28 @@
+/* Which switch each NIC is on, and which cables each pair's route takes. Rank 0 alone needs it. */
+#ifndef TB_CLIENT_PRESETS_QUALIFY_SWITCHES_H
+#define TB_CLIENT_PRESETS_QUALIFY_SWITCHES_H
+
+#include "presets/qualify/fleet.h"
+#include "presets/qualify/routes.h"
+#include "tb_switch_file.h"
+
+/** Starts zeroed. */
+struct tb_switches {
+    const char *path; /* TOPOLOGY_FILE */
+
+    struct tb_switch_map map;
+    struct tb_routes routes;
+    const char **names;
+    int *rank_order;
+};
+
+/**
+ * Fills in the leaves, the order of ranks and the routes of @p fleet, which then borrows from
+ * @p switches. Only a bad file is an error: most users cannot read the subnet.
+ */
+tb_status tb_switches_find(struct tb_switches *switches, struct tb_session *session,
+                           struct tb_fleet *fleet, struct tb_error *err);
+
+void tb_switches_release(struct tb_switches *switches);
+
+#endif

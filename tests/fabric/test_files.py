@@ -1,0 +1,180 @@
+"""The `fabric` commands on saved files, which need no subnet."""
+
+import pytest
+
+from support import product
+from support.ibsim import DATA, rows
+
+# Two leaves that their maker left unnamed, a managed spine, and a SHARP engine.
+SAVED = """#
+# Topology file: generated on Fri Jan  3 10:00:00 2025
+vendid=0x2c9
+switchguid=0xa1(a1)
+Switch\t41 "S-00000000000000a1"\t\t# "Quantum Mellanox Technologies" base port 0 lid 1 lmc 0
+[1]\t"H-00000000000000b1"[1](b1) \t\t# "n1 mlx5_0" lid 4 4xHDR
+[2]\t"H-00000000000000b3"[2](b4) \t\t# "MT4123 ConnectX6 Mellanox Technologies" lid 6 4xHDR
+[40]\t"S-00000000000000a3"[1][ext 7]\t\t# "MF0;top-1:MQM8700/U1" lid 3 4xHDR
+[41]\t"H-00000000000000c1"[1](c1) \t\t# "Mellanox Technologies Aggregation Node" lid 9 4xSDR
+
+Switch\t41 "S-00000000000000a2"\t\t# "Quantum Mellanox Technologies" base port 0 lid 2 lmc 0
+[1]\t"H-00000000000000b2"[1](b2) \t\t# "n2;"x"\x1b[2J mlx5_0" lid 5 2xHDR
+[40]\t"S-00000000000000a3"[2]\t\t# "MF0;top-1:MQM8700/U1" lid 3 4xHDR
+
+Switch\t41 "S-00000000000000a3"\t\t# "MF0;top-1:MQM8700/U1" enhanced port 0 lid 3 lmc 0
+[1][ext 7]\t"S-00000000000000a1"[40]\t\t# "Quantum Mellanox Technologies" lid 1 4xHDR
+[2]\t"S-00000000000000a2"[40]\t\t# "Quantum Mellanox Technologies" lid 2 4xHDR
+
+Ca\t1 "H-00000000000000b1"\t\t# "n1 mlx5_0"
+[1](b1) \t"S-00000000000000a1"[1]\t\t# lid 4 lmc 0 "Quantum Mellanox Technologies" lid 1 4xHDR
+Ca\t1 "H-00000000000000b2"\t\t# "n2;"x"\x1b[2J mlx5_0"
+[1](b2) \t"S-00000000000000a2"[1]\t\t# lid 5 lmc 0 "Quantum Mellanox Technologies" lid 2 2xHDR
+Ca\t2 "H-00000000000000b3"\t\t# "MT4123 ConnectX6 Mellanox Technologies"
+[2](b4) \t"S-00000000000000a1"[2]\t\t# lid 6 lmc 0 "Quantum Mellanox Technologies" lid 1 4xHDR
+Ca\t1 "H-00000000000000c1"\t\t# "Mellanox Technologies Aggregation Node"
+[1](c1) \t"S-00000000000000a1"[41]\t\t# lid 9 lmc 0 "Quantum Mellanox Technologies" lid 1 4xSDR
+"""
+
+POLICY = """port-groups
+port-group
+name: one
+port-name: n1 mlx5_0/P1
+port-guid: 0xb2, 0xb4
+end-port-group
+port-group
+name: ghosts
+port-name: n9 mlx5_0/P1
+port-guid: 0xf0-0xff
+end-port-group
+end-port-groups
+qos-levels
+qos-level
+name: default
+sl: 0
+end-qos-level
+qos-level
+name: fast
+sl: 3
+end-qos-level
+end-qos-levels
+qos-match-rules
+qos-match-rule
+source: one
+qos-level-name: fast
+end-qos-match-rule
+qos-match-rule
+destination: one
+qos-level-name: default
+end-qos-match-rule
+qos-match-rule
+source: ghosts
+qos-level-name: fast
+end-qos-match-rule
+end-qos-match-rules
+"""
+FILES = {"fabric": SAVED, "policy": POLICY,
+         "opensm-conf": "qos_sl2vl 0,0,0,15\nqos_ca_sl2vl 0,0,0,1\nqos_swe_vlarb_low (null)\n"}
+LINE = "torus 3m 1 1\nxp_link 0xa1 0xa3\n"
+
+
+def run(directory, action, *words, files=FILES, **changes):
+    options = []
+    for option, text in (files | changes).items():
+        (directory / f"my {option}").write_bytes(text.encode())
+        options += [f"--{option}", f"my {option}"]
+    return product.run("fabric", action, *options, *words, cwd=directory, with_json=True)
+
+
+def mistakes(outcome):
+    assert outcome.status == 0, outcome.out
+    return [(item["kind"], item["text"]) for item in outcome.json["fabric"]["mistakes"]]
+
+
+def test_names_become_single_unique_words(tmp_path):
+    outcome = run(tmp_path, "topology", "--format", "SLURM", files={"fabric": SAVED})
+    leaf = "Quantum_Mellanox_Technologies-a"
+    assert outcome.lines("SwitchName") == [f"SwitchName=top-1 Switches={leaf}1,{leaf}2",
+                                           f"SwitchName={leaf}1 Nodes=n1",
+                                           f"SwitchName={leaf}2 Nodes=n2__x_"]
+    assert "# Ports left out, as their descriptions name no host: 1" in outcome.out
+
+
+def test_a_description_cannot_drive_the_terminal_and_an_engine_is_no_host(tmp_path):
+    assert [row[2:5] for row in rows(run(tmp_path, "links", files={"fabric": SAVED}))] == \
+        [['n2;"x" [2J mlx5_0', "1", "narrow"]]
+    assert len(rows(run(tmp_path, "qos", "--paths"))) == 3 * 2
+
+
+def test_each_kind_of_mistake(tmp_path):
+    assert mistakes(run(tmp_path, "qos")) == [
+        ("notFound", "n9 mlx5_0/P1, in ghosts at line 9, is not found in the fabric"),
+        ("notFound", "0xf0-0xff, in ghosts at line 10, is not found in the fabric"),
+        ("ruleCannotMatch", "The rule at line 28 cannot match: earlier rules take all of its pairs"),
+        ("ruleCannotMatch",
+         "The rule at line 32 cannot match: its groups hold no pair of host ports"),
+        ("laneWithoutWeight", "VL 15 between switches carries SL 3 and drops all data"),
+        ("laneWithoutWeight", "VL 15 to hosts carries SL 3 and drops all data")]
+    assert mistakes(run(tmp_path, "qos", torus=LINE))[4:] == [
+        ("levelNotHonoured", "Level fast, at line 18, asks for SL 3, but torus-2QoS honours only 0 "
+                             "and 8, and takes it for 0")]
+
+
+@pytest.mark.parametrize("save", [
+    lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    lambda text: text.rstrip("\n"),
+    lambda text: "".join(f" \t{line}\t\n" for line in text.split("\n")),
+    lambda text: text.replace("\n", "  # as agreed\n"),
+], ids=["windows", "no final newline", "indented", "comments"])
+def test_files_as_people_save_them(tmp_path, save):
+    files = FILES | {"torus": LINE}
+    for words in ((), ("--paths",)):
+        clean = run(tmp_path, "qos", *words, files=files)
+        saved = run(tmp_path, "qos", *words, files={key: save(files[key]) for key in files})
+        assert clean.status == 0 and saved.out == clean.out
+
+
+@pytest.mark.parametrize("option, text, message", [
+    ("policy", POLICY.replace("sl: 3", "sl: 16"),
+     ":20:5: expected a service level of at most 15, found '16'"),
+    ("policy", POLICY.replace("port-guid: 0xb2", "port-uid: 0xb2"),
+     ":5:1: expected use, name, port-guid, pkey, port-name, partition, node-type or "
+     "end-port-group, found 'port-uid'"),
+    ("policy", POLICY.replace("n1 mlx5_0/P1", "n1"), ":4:12: expected a port name such as"),
+    ("policy", POLICY.replace("source: one", "source: two"),
+     ":25: expected the name of a port-group, found 'two'"),
+    ("policy", POLICY.replace("default", "other"),
+     ": expected a qos-level named DEFAULT"),
+    ("policy", POLICY.replace("sl: 3\n", ""), ":20:14: expected sl: before end-qos-level"),
+    ("policy", POLICY.replace("end-qos-match-rules\n", ""),
+     ":35:19: expected end-qos-match-rules, but the file ends"),
+    ("opensm-conf", "\nqos_vlarb_low 0:64,1-64\n", ":2:21: expected ':', found '-64'"),
+    ("opensm-conf", (DATA / "opensm.conf").read_text(), " routes with torus-2QoS"),
+    ("torus", "torus 5 5\n", ":1:10: expected a radix, but the line ends"),
+    ("torus", "torus 999 999 999\n", ":1:14: more than the limit of 16384 switches"),
+    ("torus", "torus 4 1 1\nxp_link 0xa1 0xa3\n", ":1: expected xp_link and xm_link"),
+    ("torus", "torus 3 1 1\nxp_link 0xa1 0xa9\n", ": every seed names a switch that is not there"),
+    ("torus", "torus 2 1 1\nxp_link 0xa1 0xa3\n", ": the cabling is not a 2x1x1 torus"),
+    ("torus", "torus 5 2 1\nxp_link 0xa1 0xa3\nyp_link 0xa1 0xa3\n", ": the seed's link to top-1"),
+    ("fabric", SAVED.replace("[41]\t\"H", "[42]\t\"H"),
+     ":9:2: expected a port number of at most 41"),
+    ("fabric", SAVED[:SAVED.index("Ca\t2")], ": port 2 of Quantum Mellanox Technologies leads to"),
+    ("fabric", "CA: n1 mlx5_0:\n", ":1:3: expected a number of ports"),
+    ("fabric", "", ": there is no switch and no host"),
+], ids=lambda value: value[:24] if value.startswith((":", " ")) else "")
+def test_a_files_error_gives_its_place_and_what_was_expected(tmp_path, option, text, message):
+    outcome = run(tmp_path, "qos", **{option: text})
+    assert outcome.status == 1 and outcome.out.startswith(f"[ERROR] my {option}{message}")
+
+
+@pytest.mark.parametrize("words, message", [
+    ([], "fabric must be followed by paths, qos, topology or links (got nothing)"),
+    (["links", "--paths"], "fabric links does not take --paths"),
+    (["qos", "--colour"], "fabric qos does not take --colour"),
+    (["qos", "policy.conf"], "fabric qos takes only options (got policy.conf)"),
+    (["topology", "--guids"], "--guids needs a value"),
+    (["topology", "--format", "dot"], "--format must be"),
+    (["paths", "-t", "0"], "--timeout must be"),
+    (["paths", "-d", "mlx5_0:x"], "the port of --ib-dev must be"),
+])
+def test_wrong_arguments(words, message):
+    outcome = product.run("fabric", *words)
+    assert outcome.status == 1 and message in outcome.out and outcome.err == ""
