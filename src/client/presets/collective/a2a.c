@@ -38,7 +38,7 @@ static tb_status read_figures(const struct tb_series *series, struct a2a *self,
 {
     int num_ranks = series->session->topology->numRanks, num_gpus = self->load.num_gpus, next = 0;
     bool has_nics = self->load.num_queue_pairs > 0;
-    double aggregate = tb_series_aggregate(series);
+    double aggregate = tb_aggregate_cell(series->session);
 
     self->table.num_gpus = num_gpus;
     self->table.cpu_timed = aggregate < 0 ? aggregate : aggregate / num_ranks;

@@ -58,8 +58,7 @@ const struct tb_option tb_load_run_options[] = {
      .help = "Above 0: adds a ring through the closest NICs, with this many queue pairs"},
     TB_ROW_SUBEXECS("NUM_SUB_EXEC", struct tb_load, num_subexecs, "8",
                     "SubExecutors for each Transfer"),
-    {"SHOW_DETAILS", TB_OPT_FLAG(struct tb_load, show_details),
-     .help = "Also print the result table"},
+    TB_ROW_SHOW_DETAILS(struct tb_load, show_details),
     {"USE_DMA_EXEC", TB_OPT_FLAG(struct tb_load, use_dma), .help = "Copy with the DMA executor"},
     TB_ROW_USE_TDM(struct tb_load, use_tdm),
     TB_ROW_REMOTE_READ(struct tb_load, remote_read),
@@ -235,6 +234,5 @@ void tb_load_print_summary(const struct tb_series *series)
         tb_totals_add(&totals, tb_series_cell(series, i));
     tb_print("\nAverage   bandwidth (GPU Timed): %8s GB/s\n", tb_cell_text(totals.mean, 3).text);
     tb_print("Aggregate bandwidth (GPU Timed): %8s GB/s\n", tb_cell_text(totals.sum, 3).text);
-    tb_print("Aggregate bandwidth (CPU Timed): %8s GB/s\n",
-             tb_cell_text(tb_series_aggregate(series), 3).text);
+    tb_print_aggregate(series->session);
 }

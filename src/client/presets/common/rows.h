@@ -43,6 +43,12 @@
 #define TB_ROW_REMOTE_READ(owner, member)                                                          \
     {"USE_REMOTE_READ", TB_OPT_FLAG(owner, member), .help = "The destination's device executes"}
 
+#define TB_ROW_SHOW_DETAILS(owner, member)                                                         \
+    {"SHOW_DETAILS", TB_OPT_FLAG(owner, member), .help = "Also print the result table"}
+
+#define TB_ROW_QUEUE_PAIRS(owner, member)                                                          \
+    TB_ROW_SUBEXECS("NUM_QUEUE_PAIRS", owner, member, "1", "Queue pairs for each Transfer")
+
 #define TB_ROW_USE_TDM(owner, member)                                                              \
     {"USE_TDM_EXEC", TB_OPT_FLAG(owner, member), .help = "Copy with the TDM executor, unless DMA is chosen"}
 // clang-format on

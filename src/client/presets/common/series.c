@@ -1,7 +1,6 @@
 #include "presets/common/series.h"
 
 #include "presets/common/needs.h"
-#include "presets/nic/survey.h"
 
 #define MAX_SHOWN_OF_A_KIND 64
 
@@ -135,13 +134,6 @@ double tb_series_sum(const struct tb_series *series)
     for (int i = 0; i < series->transfers.count; i++)
         sum += tb_series_cell(series, i);
     return series->session->results.numFailedTransfers > 0 ? TB_CELL_FAILED : sum;
-}
-
-double tb_series_aggregate(const struct tb_series *series)
-{
-    const TestResults *results = &series->session->results;
-
-    return results->numFailedTransfers > 0 ? TB_CELL_EMPTY : results->avgTotalBandwidthGbPerSec;
 }
 
 void tb_print_cell(const struct tb_session *session, int width, const char *text)

@@ -5,8 +5,7 @@
 #ifndef TB_CLIENT_PRESETS_COMMON_SERIES_H
 #define TB_CLIENT_PRESETS_COMMON_SERIES_H
 
-#include "output/matrix.h"
-#include "session.h"
+#include "presets/common/last_test.h"
 
 struct tb_series {
     struct tb_session *session;
@@ -45,8 +44,7 @@ tb_status tb_series_run_one(struct tb_series *series, Transfer transfer, double 
 
 /* Bandwidths of the last test, as cells. */
 double tb_series_cell(const struct tb_series *series, int transfer_index);
-double tb_series_sum(const struct tb_series *series);       /* failed if any Transfer did */
-double tb_series_aggregate(const struct tb_series *series); /* empty if any Transfer failed */
+double tb_series_sum(const struct tb_series *series); /* failed if any Transfer did */
 
 /** Shows, and forgets, what has been held back so far. */
 void tb_series_show_messages(struct tb_series *series);

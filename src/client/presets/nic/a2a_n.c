@@ -1,5 +1,6 @@
 /* All-to-all among a host's GPUs, through their closest NICs. See docs/presets-nic.md. */
 #include "preset.h"
+#include "presets/common/rows.h"
 #include "presets/nic/survey.h"
 #include "tb_pattern.h"
 #include "tb_plan.h"
@@ -14,12 +15,9 @@ struct a2a_n {
 };
 
 static const struct tb_option options[] = {
-    {"NUM_GPU_DEVICES", TB_OPT_INT(struct a2a_n, num_gpus), .detect = tb_detect_num_gpus,
-     .fallback_help = "all", .flags = TB_OPTION_AT_MOST_DETECTED, .help = "GPUs to use"},
-    {"NUM_QUEUE_PAIRS", TB_OPT_INT(struct a2a_n, num_queue_pairs), .fallback = "1", .min = 1,
-     .max = TB_MAX_SUBEXECS, .help = "Queue pairs for each Transfer"},
-    {"MEM_TYPE", TB_OPT_INT(struct a2a_n, mem_type), .fallback = "2", .max = TB_MAX_GPU_MEM_NUMBER,
-     .help = "GPU memory: 0 default, 1 fine-grained, 2 uncached, 3 managed"},
+    TB_ROW_NUM_GPUS(struct a2a_n, num_gpus),
+    TB_ROW_QUEUE_PAIRS(struct a2a_n, num_queue_pairs),
+    TB_ROW_GPU_MEMORY("MEM_TYPE", struct a2a_n, mem_type, "2"),
     {0},
 };
 
@@ -113,7 +111,7 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
              tb_cell_text(totals.mean, 3).text);
     tb_print("Aggregate bandwidth (Tx Thread Timed): %8s GB/s\n", tb_cell_text(totals.sum, 3).text);
     tb_print("Aggregate bandwidth       (CPU Timed): %8s GB/s\n",
-             tb_cell_text(tb_survey_aggregate(&self->survey), 3).text);
+             tb_cell_text(tb_aggregate_cell(session), 3).text);
     return tb_survey_finish(&self->survey, err);
 }
 

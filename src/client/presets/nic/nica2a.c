@@ -1,11 +1,11 @@
 /* All-to-all within groups of NICs, all at once. See docs/presets-nic.md. */
 #include "preset.h"
+#include "presets/common/rows.h"
 #include "presets/nic/survey.h"
 #include "tb_pattern.h"
 
 struct nica2a {
-    int use_host;
-    int mem_type;
+    struct tb_nic_memory memory;
     int plane_stride;
     int num_planes;
     int group_stride;
@@ -25,10 +25,7 @@ struct nica2a {
 };
 
 static const struct tb_option options[] = {
-    {"USE_CPU_MEM", TB_OPT_FLAG(struct nica2a, use_host), .fallback = "0",
-     .help = "Use host memory instead of GPU memory"},
-    {"MEM_TYPE", TB_OPT_INT(struct nica2a, mem_type), .fallback = "0", .max = TB_MAX_CPU_MEM_NUMBER,
-     .help = "Memory: " TB_MEM_NUMBERS_HELP},
+    {TB_OPT_GROUP(struct nica2a, memory, tb_nic_memory_options)},
     {"PLANE_STRIDE", TB_OPT_INT(struct nica2a, plane_stride), .fallback = "1", .min = INT_MIN,
      .help = "Step in which the NICs of all ranks are ordered before they are cut into planes"},
     {"NUM_PLANES", TB_OPT_INT(struct nica2a, num_planes), .fallback = "1", .min = 1,
@@ -39,10 +36,8 @@ static const struct tb_option options[] = {
      .help = "All-to-all groups of equal size in each plane"},
     {"A2A_LOCAL", TB_OPT_FLAG(struct nica2a, with_self), .fallback = "0",
      .help = "Each NIC also sends to itself"},
-    {"NUM_QUEUE_PAIRS", TB_OPT_INT(struct nica2a, num_queue_pairs), .fallback = "1", .min = 1,
-     .max = TB_MAX_SUBEXECS, .help = "Queue pairs for each Transfer"},
-    {"SHOW_DETAILS", TB_OPT_FLAG(struct nica2a, show_details), .fallback = "0",
-     .help = "Also print the result table"},
+    TB_ROW_QUEUE_PAIRS(struct nica2a, num_queue_pairs),
+    TB_ROW_SHOW_DETAILS(struct nica2a, show_details),
     {"USE_RDMA_READ", TB_OPT_FLAG(struct nica2a, use_read), .fallback = "0",
      .help = "The destination's NIC reads, instead of the source's writing"},
     {0},
@@ -108,10 +103,8 @@ static tb_status add_group(struct nica2a *self, int group, size_t num_bytes, str
 static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
 {
     struct nica2a *self = settings;
-    struct tb_memory_request request =
-        tb_roster_request("USE_CPU_MEM", self->use_host, "MEM_TYPE", self->mem_type);
 
-    TB_TRY(tb_roster_create(session->topology, request, request, &self->survey.roster, err));
+    TB_TRY(tb_roster_create_alike(session->topology, &self->memory, &self->survey.roster, err));
     TB_TRY(size_groups(self, err));
     self->nics = tb_array_new(self->survey.roster.num_nics, sizeof *self->nics);
     self->members = tb_array_new(self->group_size, sizeof *self->members);
@@ -192,8 +185,8 @@ static tb_status report(struct nica2a *self, struct tb_session *session, struct 
     for (int group = 0; group < self->num_planes * self->num_groups; group++)
         TB_TRY(print_group(self, group, err));
     TB_TRY(tb_survey_print_failures(&self->survey, err));
-    tb_print("\nAggregate bandwidth (CPU Timed): %8s GB/s\n",
-             tb_cell_text(tb_survey_aggregate(&self->survey), 3).text);
+    tb_print("\n");
+    tb_print_aggregate(session);
     return TB_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Every NIC to every NIC, in rounds. See docs/nicp2p.md. */
 #include "preset.h"
+#include "presets/common/rows.h"
 #include "presets/nic/pair_tables.h"
 #include "tb_pair_schedule.h"
 
@@ -20,8 +21,7 @@ struct nicp2p {
 static const char *const scopes[] = {"all", "remote", "rail", NULL};
 
 static const struct tb_option options[] = {
-    {"NUM_QUEUE_PAIRS", TB_OPT_INT(struct nicp2p, num_queue_pairs), .fallback = "1", .min = 1,
-     .max = TB_MAX_SUBEXECS, .help = "Queue pairs for each Transfer"},
+    TB_ROW_QUEUE_PAIRS(struct nicp2p, num_queue_pairs),
     {"USE_REMOTE_READ", TB_OPT_FLAG(struct nicp2p, use_read), .fallback = "0",
      .help = "The destination's NIC reads, instead of the source's writing"},
     {"OUTPUT_FORMAT", TB_OPT_FLAG(struct nicp2p, as_matrix), .fallback = "1",

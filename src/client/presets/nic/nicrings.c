@@ -1,5 +1,6 @@
 /* One ring across the ranks for each NIC, all at once. See docs/presets-nic.md. */
 #include "preset.h"
+#include "presets/common/rows.h"
 #include "presets/nic/survey.h"
 #include "tb_pattern.h"
 
@@ -12,8 +13,7 @@ struct stop {
 struct nicrings {
     int num_queue_pairs;
     int show_details;
-    int use_host;
-    int mem_type;
+    struct tb_nic_memory memory;
     int use_read;
     struct tb_survey survey;
     int num_rings;
@@ -25,14 +25,9 @@ struct nicrings {
 };
 
 static const struct tb_option options[] = {
-    {"NUM_QUEUE_PAIRS", TB_OPT_INT(struct nicrings, num_queue_pairs), .fallback = "1", .min = 1,
-     .max = TB_MAX_SUBEXECS, .help = "Queue pairs for each Transfer"},
-    {"SHOW_DETAILS", TB_OPT_FLAG(struct nicrings, show_details), .fallback = "0",
-     .help = "Also print the result table"},
-    {"USE_CPU_MEM", TB_OPT_FLAG(struct nicrings, use_host), .fallback = "0",
-     .help = "Use host memory instead of GPU memory"},
-    {"MEM_TYPE", TB_OPT_INT(struct nicrings, mem_type), .fallback = "0",
-     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Memory: " TB_MEM_NUMBERS_HELP},
+    TB_ROW_QUEUE_PAIRS(struct nicrings, num_queue_pairs),
+    TB_ROW_SHOW_DETAILS(struct nicrings, show_details),
+    {TB_OPT_GROUP(struct nicrings, memory, tb_nic_memory_options)},
     {"USE_RDMA_READ", TB_OPT_FLAG(struct nicrings, use_read), .fallback = "0",
      .help = "The receiving rank reads, instead of the sending rank writing"},
     {0},
@@ -103,11 +98,9 @@ static tb_status add_ring(struct nicrings *self, const struct tb_session *sessio
 static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
 {
     struct nicrings *self = settings;
-    struct tb_memory_request request =
-        tb_roster_request("USE_CPU_MEM", self->use_host, "MEM_TYPE", self->mem_type);
     int num_ranks = session->topology->numRanks;
 
-    TB_TRY(tb_roster_create(session->topology, request, request, &self->survey.roster, err));
+    TB_TRY(tb_roster_create_alike(session->topology, &self->memory, &self->survey.roster, err));
     self->stops = tb_array_new((size_t)num_ranks * TB_MAX_NICS, sizeof *self->stops);
     self->members = tb_array_new(num_ranks, sizeof *self->members);
     if (self->stops == NULL || self->members == NULL)
@@ -210,8 +203,8 @@ static tb_status report(struct nicrings *self, struct tb_session *session, struc
         TB_TRY(tb_session_print_results(session, &self->transfers, err));
     TB_TRY(print_rings(self, session, err));
     TB_TRY(tb_survey_print_failures(&self->survey, err));
-    tb_print("\nAggregate bandwidth (CPU Timed): %8s GB/s\n",
-             tb_cell_text(tb_survey_aggregate(&self->survey), 3).text);
+    tb_print("\n");
+    tb_print_aggregate(session);
     return TB_OK;
 }
 

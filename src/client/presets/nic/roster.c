@@ -16,6 +16,14 @@ const struct tb_option tb_sided_memory_options[] = {
     {0},
 };
 
+const struct tb_option tb_nic_memory_options[] = {
+    {"USE_CPU_MEM", TB_OPT_FLAG(struct tb_nic_memory, use_host), .fallback = "0",
+     .help = "Use host memory instead of GPU memory"},
+    {"MEM_TYPE", TB_OPT_INT(struct tb_nic_memory, mem_type), .fallback = "0",
+     .max = TB_MAX_CPU_MEM_NUMBER, .help = "Memory: " TB_MEM_NUMBERS_HELP},
+    {0},
+};
+
 struct tb_memory_request tb_roster_request(const char *use_host_env, int use_host,
                                            const char *type_env, int type_number)
 {
@@ -98,6 +106,15 @@ tb_status tb_roster_create_sided(const Topology *topology, const struct tb_sided
                             tb_roster_request("USE_CPU_DST_MEM", memory->use_host[TB_SIDE_DST],
                                               "DST_MEM_TYPE", memory->mem_type[TB_SIDE_DST]),
                             roster, err);
+}
+
+tb_status tb_roster_create_alike(const Topology *topology, const struct tb_nic_memory *memory,
+                                 struct tb_roster *roster, struct tb_error *err)
+{
+    struct tb_memory_request request =
+        tb_roster_request("USE_CPU_MEM", memory->use_host, "MEM_TYPE", memory->mem_type);
+
+    return tb_roster_create(topology, request, request, roster, err);
 }
 
 void tb_roster_release(struct tb_roster *roster)

@@ -34,6 +34,14 @@ struct tb_sided_memory {
 
 extern const struct tb_option tb_sided_memory_options[];
 
+/** The same memory on both sides. */
+struct tb_nic_memory {
+    int use_host;
+    int mem_type;
+};
+
+extern const struct tb_option tb_nic_memory_options[];
+
 /** From two variables' names and values, such as USE_CPU_MEM and MEM_TYPE. */
 struct tb_memory_request tb_roster_request(const char *use_host_env, int use_host,
                                            const char *type_env, int type_number);
@@ -44,6 +52,9 @@ tb_status tb_roster_create(const Topology *topology, struct tb_memory_request sr
                            struct tb_error *err);
 
 tb_status tb_roster_create_sided(const Topology *topology, const struct tb_sided_memory *memory,
+                                 struct tb_roster *roster, struct tb_error *err);
+
+tb_status tb_roster_create_alike(const Topology *topology, const struct tb_nic_memory *memory,
                                  struct tb_roster *roster, struct tb_error *err);
 
 void tb_roster_release(struct tb_roster *roster);

@@ -136,17 +136,6 @@ static tb_status add_pair(struct tb_survey *survey, const Transfer *transfer,
     return TB_OK;
 }
 
-struct tb_error tb_survey_generalise(const ErrResult *warning)
-{
-    struct tb_error general = {.status = warning->status};
-    int number_end = 0;
-
-    sscanf(warning->errMsg, "Transfer %*[0-9]%n", &number_end);
-    tb_error_format(&general, "%s%s", number_end > 0 ? "A Transfer" : "",
-                    warning->errMsg + number_end);
-    return general;
-}
-
 /* Once for all Transfers. A warning that several ranks give is put down to none of them. */
 static void keep_warning(struct tb_survey *survey, const ErrResult *warning)
 {
@@ -178,11 +167,4 @@ tb_status tb_survey_run(struct tb_survey *survey, const TransferList *transfers,
     for (int i = 0; i < transfers->count; i++)
         TB_TRY(add_pair(survey, &transfers->items[i], &results->tfrResults[i], err));
     return TB_OK;
-}
-
-double tb_survey_aggregate(const struct tb_survey *survey)
-{
-    const TestResults *results = &survey->session->results;
-
-    return results->numFailedTransfers > 0 ? TB_CELL_EMPTY : results->avgTotalBandwidthGbPerSec;
 }

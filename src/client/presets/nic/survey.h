@@ -8,7 +8,7 @@
 #ifndef TB_CLIENT_PRESETS_NIC_SURVEY_H
 #define TB_CLIENT_PRESETS_NIC_SURVEY_H
 
-#include "output/matrix.h"
+#include "presets/common/last_test.h"
 #include "presets/nic/roster.h"
 
 /** What a NIC's Transfers really used. Zeroed if it never met a peer. */
@@ -55,14 +55,8 @@ static inline const char *tb_survey_cause(const struct tb_survey *survey,
                             : json_string_value(json_array_get(survey->causes, pair->cause - 1));
 }
 
-/** A warning without the number of its Transfer, so that it reads the same for all. */
-struct tb_error tb_survey_generalise(const ErrResult *warning);
-
 /** The most payload that the slower port of a pair carries; 0 where that is not known. */
 double tb_survey_ceiling_gb_per_sec(const struct tb_roster *roster, int src, int dst);
-
-/** The last test's aggregate bandwidth, as a cell: empty if a Transfer failed. */
-double tb_survey_aggregate(const struct tb_survey *survey);
 
 /** The causes of the FAIL cells, in a few lines. */
 tb_status tb_survey_print_failures(const struct tb_survey *survey, struct tb_error *err);
