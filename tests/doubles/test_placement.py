@@ -83,12 +83,14 @@ def test_closest_nic_overrides_the_tree_and_is_checked(tmp_path):
     assert "CLOSEST_NIC gives GPU 1 NIC 2, but alpha has 2 NIC(s)" in refused.lines("[ERROR]")[0]
 
 
-@pytest.mark.parametrize("num_visible, env, is_warned", [
-    (1, {}, True), (2, {}, False), (1, {"NIC_PARALLEL_LEVEL": 1}, False), (1, HOST_MEMORY, False)])
-def test_nicp2p_warns_of_nics_that_share_a_gpu(tmp_path, num_visible, env, is_warned):
+@pytest.mark.parametrize("preset, num_visible, env, is_warned", [
+    ("nicp2p", 1, {}, True), ("nicp2p", 2, {}, False), ("nicp2p", 1, HOST_MEMORY, False),
+    ("nicp2p", 1, {"NIC_PARALLEL_LEVEL": 1}, False),
+    ("nica2a", 1, {}, True), ("nica2a", 2, {}, False), ("nica2a", 1, {"USE_CPU_MEM": 1}, False)])
+def test_nics_that_share_a_gpu_are_warned_of(tmp_path, preset, num_visible, env, is_warned):
     host = hosts.gpu_server(num_gpus=2)
     del host.gpu_bus_ids[num_visible:]
-    outcome = run(tmp_path, host, [nic(pci=bus_id) for bus_id in host.nic_bus_ids], "nicp2p", "4K",
+    outcome = run(tmp_path, host, [nic(pci=bus_id) for bus_id in host.nic_bus_ids], preset, "4K",
                   env=env)
     assert outcome.status == 0
     assert [line.split(", and its")[0] for line in outcome.lines("[WARN]")] == is_warned * [

@@ -195,6 +195,9 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
     struct nica2a *self = settings;
 
     TB_TRY(tb_survey_begin(&self->survey, session, err));
+    tb_roster_warn_of_shared_gpus(
+        &self->survey.roster, "USE_CPU_MEM=1 keeps off the GPUs, and TB_NIC_FILTER leaves out NICs",
+        session);
     print_plan(self, session);
     if (self->transfers.count == 0)
         tb_session_warn(session,

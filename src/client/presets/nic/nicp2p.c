@@ -106,46 +106,6 @@ static tb_status report(struct nicp2p *self, struct tb_error *err)
     return tb_survey_finish(survey, err);
 }
 
-/* The GPU whose PCIe link a NIC's traffic takes, or -1. */
-static int gpu_behind(const struct tb_roster *roster, int nic)
-{
-    const NicInfo *info = tb_roster_info(roster, nic);
-    bool uses_gpu = tb_mem_is_gpu(tb_roster_memory(roster, TB_SIDE_SRC, nic).memType) ||
-                    tb_mem_is_gpu(tb_roster_memory(roster, TB_SIDE_DST, nic).memType);
-
-    return uses_gpu && info->active && info->pciBusId[0] != '\0' ? info->closestGpu : -1;
-}
-
-/* The first NIC before this one on its rank that has the same GPU, or -1. */
-static int find_sharer(const struct tb_roster *roster, int nic)
-{
-    int gpu = gpu_behind(roster, nic);
-
-    for (int other = nic - roster->ids[nic].index; gpu >= 0 && other < nic; other++) {
-        if (gpu_behind(roster, other) == gpu)
-            return other;
-    }
-    return -1;
-}
-
-/* As when a launcher hides GPUs, or a front-end NIC takes part: sound NICs would look slow. */
-static void warn_of_shared_gpus(const struct tb_roster *roster, struct tb_session *session)
-{
-    int count = 0, first = 0;
-
-    for (int nic = 0; nic < roster->num_nics; nic++) {
-        if (find_sharer(roster, nic) >= 0 && count++ == 0)
-            first = nic;
-    }
-    if (count > 0)
-        tb_session_warn(session,
-                        "%d NIC(s) use the same GPU as another, such as %s and %s with GPU %d, "
-                        "and its PCIe link may limit their figures; NIC_PARALLEL_LEVEL=1 runs one "
-                        "pair at a time",
-                        count, tb_roster_label(roster, find_sharer(roster, first)).text,
-                        tb_roster_label(roster, first).text, gpu_behind(roster, first));
-}
-
 static tb_status run(struct tb_session *session, void *settings, struct tb_error *err)
 {
     struct nicp2p *self = settings;
@@ -157,7 +117,8 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
                         self->refused_level, self->schedule.num_nics);
     TB_TRY(tb_survey_begin(&self->survey, session, err));
     if (self->parallel_nics > 1)
-        warn_of_shared_gpus(&self->survey.roster, session);
+        tb_roster_warn_of_shared_gpus(&self->survey.roster,
+                                      "NIC_PARALLEL_LEVEL=1 runs one pair at a time", session);
     tb_print("Unidirectional copy peak bandwidth GB/s (NIC RDMA Using Nearest Device)\n");
     if (sweep(self, num_pairs, err) == TB_OK)
         return report(self, err);

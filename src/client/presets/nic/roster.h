@@ -69,6 +69,13 @@ void tb_roster_explain_memory(const struct tb_roster *roster, struct tb_session 
 /** Warns of ports that are down or below the usual MTU, and of ranks that share a host. */
 void tb_roster_warn(const struct tb_roster *roster, struct tb_session *session);
 
+/**
+ * For a preset whose NICs run together. They share a GPU when a launcher hides GPUs or a front-end
+ * NIC takes part, and sound NICs then look slow.
+ */
+void tb_roster_warn_of_shared_gpus(const struct tb_roster *roster, const char *remedy,
+                                   struct tb_session *session);
+
 static inline int tb_roster_number(const struct tb_roster *roster, int rank, int index)
 {
     return roster->first_of_rank[rank] + index;
