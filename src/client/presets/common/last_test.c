@@ -13,7 +13,7 @@ void tb_print_aggregate(const struct tb_session *session)
              tb_cell_text(tb_aggregate_cell(session), 3).text);
 }
 
-struct tb_error tb_survey_generalise(const ErrResult *warning)
+struct tb_error tb_warning_generalise(const ErrResult *warning)
 {
     struct tb_error general = {.status = warning->status};
     int number_end = 0;

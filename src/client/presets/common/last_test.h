@@ -12,6 +12,6 @@ double tb_aggregate_cell(const struct tb_session *session);
 void tb_print_aggregate(const struct tb_session *session);
 
 /** A warning without the number of its Transfer, so that it reads the same for all. */
-struct tb_error tb_survey_generalise(const ErrResult *warning);
+struct tb_error tb_warning_generalise(const ErrResult *warning);
 
 #endif

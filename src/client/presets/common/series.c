@@ -17,7 +17,7 @@ static void hold(json_t *held, const char *key, const char *place, const char *t
 
 static void hold_warning(struct tb_series *series, const ErrResult *warning)
 {
-    struct tb_error general = tb_survey_generalise(warning);
+    struct tb_error general = tb_warning_generalise(warning);
 
     hold(series->warnings, general.message, "", general.message);
 }

@@ -139,7 +139,7 @@ static tb_status add_pair(struct tb_survey *survey, const Transfer *transfer,
 /* Once for all Transfers. A warning that several ranks give is put down to none of them. */
 static void keep_warning(struct tb_survey *survey, const ErrResult *warning)
 {
-    struct tb_error general = tb_survey_generalise(warning);
+    struct tb_error general = tb_warning_generalise(warning);
     const char *text = general.message;
     json_t *rank = json_object_get(survey->warnings, text);
 

@@ -201,7 +201,7 @@ static tb_status take_sample(struct tb_rounds *rounds, struct tb_probe probe,
 /* Once for all Transfers, rounds and ranks. */
 static void show_warning(struct tb_rounds *rounds, const ErrResult *warning)
 {
-    struct tb_error general = tb_survey_generalise(warning);
+    struct tb_error general = tb_warning_generalise(warning);
     size_t num_shown = json_object_size(rounds->warnings);
 
     if (num_shown > MAX_WARNINGS || json_object_get(rounds->warnings, general.message) != NULL)
