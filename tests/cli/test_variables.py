@@ -100,6 +100,7 @@ def test_hide_env_keeps_the_banner():
     ({"USE_FINE_GRAIN": 1}, "MEM_TYPE"),
     ({"PNP_STRIDE": 1}, "ping-pong"),
     ({"NUM_QUEUE_PAIRS": 4}, "a variable of other presets"),
+    ({"UNROLLS": 4}, "a variable of other presets"),
     ({"FILL_PATTERN": "ff", "FILL_COMPRESS": 100}, "FILL_COMPRESS overrides it"),
     ({"TB_DUMP_LINES": 1}, "without FILL_COMPRESS"),
 ])
@@ -108,6 +109,12 @@ def test_a_variable_that_will_disappoint_gets_a_warning(settings, advice):
     [warning] = outcome.lines("[WARN] ")
     assert outcome.status == 0 and advice in warning
     assert advice in outcome.json["warnings"][0]["message"]
+
+
+@pytest.mark.parametrize("slip, name", [("BLOCK_SIZES", "BLOCKSIZES"), ("UNROLL", "UNROLLS")])
+def test_a_near_miss_of_a_presets_one_word_variable_gets_a_warning(slip, name):
+    outcome = product.run("gfxsweep", env={slip: 4, "GFX_TRANSFER": "C0->C0->C0"})
+    assert outcome.lines("[WARN]") == [f"[WARN] {slip} has no effect; did you mean {name}?"]
 
 
 def test_other_programs_variables_get_none():

@@ -61,7 +61,7 @@ static const char *nearest_name(const struct tb_option *rows, const char *name)
 
         if (strncmp(name, "TB_", 3) == 0 && strcmp(name + 3, env) == 0)
             return env;
-        if (strchr(env, '_') == NULL || abs(length - (int)strlen(name)) > tolerated)
+        if (abs(length - (int)strlen(name)) > tolerated)
             continue;
         slips = count_slips(name, env);
         if (slips <= tolerated && slips < fewest) {
@@ -87,8 +87,11 @@ static const char *reason_for_no_effect(const char *name)
         if (strcmp(name, former_names[i].name) == 0)
             return former_names[i].advice;
     }
+    /* Many other programs read this one. */
+    if (strcmp(name, "VERBOSE") == 0)
+        return NULL;
     for (const struct tb_preset *other = NULL; (other = tb_preset_next(other)) != NULL;) {
-        if (strchr(name, '_') != NULL && has_row(other->options, name))
+        if (has_row(other->options, name))
             return "it is a variable of other presets";
     }
     return NULL;
