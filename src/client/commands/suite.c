@@ -109,6 +109,19 @@ static tb_status accept_suite(struct tb_session *session, const struct suite *su
     return TB_OK;
 }
 
+/** For a word that names neither a file nor a preset. */
+static void advise_on_command(const char *word, struct tb_error *err)
+{
+    const char *suffix = strrchr(word, '_');
+
+    if (suffix != NULL && strcmp(suffix, "_latency") == 0)
+        tb_error_advise(err, "the ping-pong latency presets are not supported");
+    else if (strcmp(word, "podring") == 0)
+        tb_error_advise(err, "that preset's name is rings");
+    else
+        tb_error_advise(err, "nor is it a preset, which 'TransferBench presets' lists");
+}
+
 static tb_status configure_file(struct tb_session *session, void *settings, struct tb_error *err)
 {
     struct suite *suite = settings;
@@ -116,7 +129,7 @@ static tb_status configure_file(struct tb_session *session, void *settings, stru
     suite->path = session->argv[0];
     if (tb_text_file_read(&suite->file, suite->path, err) != TB_OK) {
         if (strpbrk(suite->path, "/.") == NULL && access(suite->path, F_OK) != 0)
-            tb_error_advise(err, "nor is it a preset, which 'TransferBench presets' lists");
+            advise_on_command(suite->path, err);
         return err->status;
     }
     for (const char *text; (text = tb_text_file_next_line(&suite->file)) != NULL;)
