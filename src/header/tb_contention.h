@@ -48,6 +48,19 @@ static inline int tb_pair_fitness(const struct tb_markings *markings, int pair)
     return fitness;
 }
 
+/** Acknowledgements travel back in the class of their data. */
+static inline bool tb_pair_can_be_answered(const struct tb_markings *markings,
+                                           struct tb_probe probe)
+{
+    for (int pair = 0; pair < markings->pairs.count; pair++) {
+        struct tb_probe back = markings->pairs.items[pair].probe;
+
+        if (back.src == probe.dst && back.dst == probe.src)
+            return tb_pair_fitness(markings, pair) > 0;
+    }
+    return false;
+}
+
 static inline void tb_cast_add_sender(struct tb_cast *cast, int num_classes, int nic, bool is_clean)
 {
     for (int i = 0; i < cast->num_distinct_senders; i++) {
@@ -69,7 +82,8 @@ static inline struct tb_cast tb_cast_for(const struct tb_markings *markings, int
         for (int pair = 0; pair < markings->pairs.count; pair++) {
             struct tb_probe probe = markings->pairs.items[pair].probe;
 
-            if (probe.dst == receiver && tb_pair_fitness(markings, pair) == fitness)
+            if (probe.dst == receiver && tb_pair_fitness(markings, pair) == fitness &&
+                tb_pair_can_be_answered(markings, probe))
                 tb_cast_add_sender(&cast, markings->classes.count, probe.src, fitness == 2);
         }
     }

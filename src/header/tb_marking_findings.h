@@ -18,7 +18,9 @@ struct tb_inquiry {
     enum tb_mishap mishap;
     int class_number;
     struct tb_findings *findings;
-    struct tb_explanation explanation;
+    uint8_t *marks; /* of each pair */
+    struct tb_blame blame;
+    struct tb_strays strays;
 };
 
 /** A port treats all its datagrams alike, so a mishap of only some lies further inside. */
@@ -147,7 +149,7 @@ static inline int tb_inquiry_pair_number(const struct tb_inquiry *inquiry, struc
     int pair = 0;
 
     while (pairs[pair].probe.src != probe.src || pairs[pair].probe.dst != probe.dst ||
-           inquiry->explanation.marks[pair] != TB_MARK_BAD)
+           inquiry->marks[pair] != TB_MARK_BAD)
         pair++;
     return pair;
 }
@@ -157,8 +159,7 @@ static inline tb_status tb_inquiry_charge_cause(const struct tb_inquiry *inquiry
 {
     const struct tb_cluster *cluster = inquiry->markings->cluster;
     bool is_everywhere =
-        cause->num_bad ==
-            tb_tally_num_samples(&inquiry->explanation.blame.tallies[TB_PART_FABRIC][0]) &&
+        cause->num_bad == tb_tally_num_samples(&inquiry->blame.tallies[TB_PART_FABRIC][0]) &&
         cause->num_rivals > 0;
     struct tb_finding finding =
         tb_inquiry_finding(inquiry, is_everywhere ? tb_part_of(TB_PART_FABRIC, 0) : cause->part);
@@ -189,12 +190,12 @@ static inline void tb_inquiry_cite_pair(const struct tb_inquiry *inquiry, int pa
 static inline tb_status tb_inquiry_charge_rest(const struct tb_inquiry *inquiry,
                                                struct tb_error *err)
 {
-    const struct tb_strays *strays = &inquiry->explanation.strays;
+    const struct tb_strays *strays = &inquiry->strays;
     struct tb_finding finding = tb_inquiry_finding(inquiry, tb_part_of(TB_PART_FABRIC, 0));
     int num_partial = 0, example = -1;
 
     for (int pair = 0; pair < inquiry->markings->pairs.count; pair++) {
-        if (inquiry->explanation.marks[pair] == TB_MARK_BORDERLINE && num_partial++ == 0)
+        if (inquiry->marks[pair] == TB_MARK_BORDERLINE && num_partial++ == 0)
             example = pair;
     }
     /* A lone loss may be any lossy link's doing, which the caller's tallies show. */
@@ -225,18 +226,14 @@ static inline tb_status tb_inquiry_charge_rest(const struct tb_inquiry *inquiry,
 static inline tb_status tb_inquiry_hold(struct tb_inquiry *inquiry, struct tb_error *err)
 {
     const struct tb_markings *markings = inquiry->markings;
-    struct tb_explanation *explanation = &inquiry->explanation;
 
-    explanation->marks = (uint8_t *)tb_array_new((size_t)markings->pairs.count, 1);
-    if (explanation->marks == NULL)
-        return tb_error_no_memory(err);
     for (int pair = 0; pair < markings->pairs.count; pair++)
-        explanation->marks[pair] = (uint8_t)tb_inquiry_mark(inquiry, pair);
-    TB_TRY(tb_blame_find(markings->cluster, &markings->pairs, explanation->marks,
-                         &explanation->blame, err));
-    TB_TRY(tb_strays_find(&explanation->blame, explanation->marks, &explanation->strays, err));
-    for (int i = 0; i < explanation->blame.num_causes; i++)
-        TB_TRY(tb_inquiry_charge_cause(inquiry, &explanation->blame.causes[i], err));
+        inquiry->marks[pair] = (uint8_t)tb_inquiry_mark(inquiry, pair);
+    TB_TRY(
+        tb_blame_find(markings->cluster, &markings->pairs, inquiry->marks, &inquiry->blame, err));
+    TB_TRY(tb_strays_find(&inquiry->blame, inquiry->marks, &inquiry->strays, err));
+    for (int i = 0; i < inquiry->blame.num_causes; i++)
+        TB_TRY(tb_inquiry_charge_cause(inquiry, &inquiry->blame.causes[i], err));
     return tb_inquiry_charge_rest(inquiry, err);
 }
 
@@ -246,17 +243,23 @@ static inline tb_status tb_diagnose_mishap(const struct tb_markings *markings,
                                            struct tb_error *err)
 {
     int num_classes = mishap <= TB_MISHAP_DROPPED ? markings->classes.count : 1;
-    tb_status status = TB_OK;
-    struct tb_inquiry inquiry;
+    uint8_t *marks = (uint8_t *)tb_array_new((size_t)markings->pairs.count, 1);
+    tb_status status = marks == NULL ? tb_error_no_memory(err) : TB_OK;
 
-    memset(&inquiry, 0, sizeof inquiry);
-    inquiry.markings = markings;
-    inquiry.mishap = mishap;
-    inquiry.findings = findings;
-    for (; inquiry.class_number < num_classes && status == TB_OK; inquiry.class_number++) {
+    for (int number = 0; number < num_classes && status == TB_OK; number++) {
+        struct tb_inquiry inquiry;
+
+        memset(&inquiry, 0, sizeof inquiry);
+        inquiry.markings = markings;
+        inquiry.mishap = mishap;
+        inquiry.class_number = number;
+        inquiry.findings = findings;
+        inquiry.marks = marks;
         status = tb_inquiry_hold(&inquiry, err);
-        tb_explanation_release(&inquiry.explanation);
+        tb_blame_release(&inquiry.blame);
+        free(inquiry.strays.items);
     }
+    free(marks);
     return status;
 }
 

@@ -106,11 +106,12 @@ static inline tb_status tb_markings_pair_within_rank(struct tb_markings *marking
     const struct tb_cluster *cluster = markings->cluster;
     int num_nics = tb_cluster_num_nics(cluster);
 
-    for (int step = 1; step < TB_MIN(num_nics, TB_QUICK_PAIRINGS + 2); step++) {
-        for (int dst = 0; dst < num_nics; dst++) {
-            int src = (dst + step) % num_nics;
+    for (int dst = 0; dst < num_nics; dst++) {
+        for (int src = 0; src < num_nics; src++) {
+            int distance = TB_MIN(abs(src - dst), num_nics - abs(src - dst));
 
-            if (cluster->nics[src].is_usable && cluster->nics[dst].is_usable)
+            if (distance > 0 && distance <= 2 && cluster->nics[src].is_usable &&
+                cluster->nics[dst].is_usable)
                 TB_TRY(tb_markings_add_pair(markings, src, dst, err));
         }
     }
@@ -118,8 +119,8 @@ static inline tb_status tb_markings_pair_within_rank(struct tb_markings *marking
 }
 
 /**
- * Gives each NIC a few partners however large the cluster is: on other ranks, or if there are none,
- * on its own. Pure: every rank gets the same without communicating.
+ * Gives each NIC a few partners, both ways, however large the cluster is: on other ranks, or if
+ * there are none, on its own. Pure: every rank gets the same without communicating.
  */
 static inline tb_status tb_markings_plan(const struct tb_cluster *cluster,
                                          const struct tb_classes *classes,

@@ -64,9 +64,11 @@ static inline int64_t tb_priority_change(const NicReadings *before, const NicRea
 
 static inline bool tb_readings_have_priorities(const NicReadings *readings)
 {
-    for (int priority = 0; priority < TB_NUM_PRIORITIES; priority++) {
-        if (tb_priority_change(readings, readings, TB_PRIORITY_BYTES, true, priority) >= 0 ||
-            tb_priority_change(readings, readings, TB_PRIORITY_FRAMES, true, priority) >= 0)
+    for (int i = 0; i < 2 * TB_NUM_PRIORITIES; i++) {
+        bool is_outgoing = i % 2 != 0;
+
+        if (tb_priority_change(readings, readings, TB_PRIORITY_BYTES, is_outgoing, i / 2) >= 0 ||
+            tb_priority_change(readings, readings, TB_PRIORITY_FRAMES, is_outgoing, i / 2) >= 0)
             return true;
     }
     return false;

@@ -1,8 +1,11 @@
 """nicqos, and the marking probe of qualify, on simulated NICs and switch ports."""
 
+import signal
+import time
+
 import pytest
 
-from support import doubles, nic_runs, product, verdicts
+from support import doubles, ethtool_double, nic_runs, product, verdicts
 from support.nic_presets import fabric_of
 from support.verbs_double import ROCE_V1, ROCE_V2, nic
 
@@ -121,6 +124,47 @@ def test_shares_are_judged_only_at_a_full_port(tmp_path, env, tested, blamed, wa
     assert outcome.json["shareTested"] is tested
     assert ("The share was not tested" in outcome.out) is not tested
     assert (verdicts.blamed(outcome), verdicts.blamed(outcome, "warn")) == (blamed, warned)
+
+
+def test_ends_that_use_different_priorities_are_a_warning(tmp_path):
+    fabric = cluster(tmp_path, nics=1, files=ethtool_double.named("ens0"),
+                     tx_bytes_per_sec=10 * MEGABYTE)
+    statistics = ethtool_double.Statistics(tmp_path)
+    for node in fabric.nodes:
+        node.env = doubles.combine(node.env, statistics.settings)
+
+    def count_up(turn):
+        statistics.write("ens0", {"tx_prio3_bytes": turn * MEGABYTE, "rx_prio3_pause": turn,
+                                  "rx_prio0_bytes": turn * MEGABYTE, "rx_prio3_bytes": 0})
+
+    count_up(0)
+    ranks = fabric.start("nicqos", "64K", env=QUICK | {"NIC_CLASSES": 104, "NIC_WINDOW_SEC": 0.4})
+    for turn in range(3000):
+        if ranks[0].popen.poll() is not None:
+            break
+        count_up(turn)
+        time.sleep(0.02)
+    outcome = verdicts.agreed(product.finish_ranks(ranks))
+    [item] = outcome.json["classes"]
+    assert item["senderPriority"]["priorities"] == [3]
+    assert item["senderPriority"]["pauseFrames"] > 0
+    assert item["receiverPriority"] == {"priorities": [0], "pauseFrames": None, "pauseUsec": None}
+    assert verdicts.blamed(outcome, "warn") == ["priority pair 1 mlx5_0 tx"]
+    assert "left on priority 3 and arrived on priority 0" in verdicts.evidence(outcome, "warn")
+
+
+def test_an_interrupt_under_load_keeps_the_markings_and_is_no_pass(tmp_path):
+    fabric = cluster(tmp_path)
+    ranks = fabric.start("nicqos", "64K", env=QUICK | {"NIC_WINDOW_SEC": 600})
+    deadline = time.monotonic() + 60
+    while not fabric.nodes[1].log.calls("ibv_modify_qp", state="RTS"):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    ranks[0].popen.send_signal(signal.SIGINT)
+    first, second = product.finish_ranks(ranks, 20)
+    assert (first.json["verdict"], first.json["incomplete"], second.status) == ("warn", True, 2)
+    assert [item["numSent"] for item in column(first, "probes")] == [32, 32]
+    assert column(first, "share") == [None, None]
 
 
 def test_the_receiver_can_be_chosen_and_can_read(tmp_path):

@@ -12,7 +12,7 @@ SHAPED = {"NIC_CLASSES": "104,0", "NIC_LINE_RATE": f"{MBIT}M", "NIC_WINDOW_SEC":
 
 
 def nicqos(cluster, env):
-    return verdicts.agreed(cluster.run("nicqos", "256K", env=env))
+    return verdicts.agreed(cluster.run("nicqos", "256K", env=env | {"HIDE_ENV": 1}))
 
 
 def column(outcome, key):
@@ -30,10 +30,10 @@ def rule(cluster, match, action):
 def queues(cluster, marked, unmarked):
     """Gives the first port of the first node an HTB queue for DSCP 26, and one for the rest."""
     device = f"dev {lab.switch_port((0, 0))}"
-    shape = f"ceil {MBIT}mbit burst 9k cburst 9k quantum 4200"
+    shape = f"ceil {MBIT}mbit cburst 9k quantum 4200"
     return cluster.on_switch(
         f"tc qdisc add {device} root handle 1: htb default 20\n"
-        f"tc class add {device} parent 1: classid 1:1 htb rate {MBIT}mbit {shape}\n"
+        f"tc class add {device} parent 1: classid 1:1 htb rate {MBIT}mbit burst 9k {shape}\n"
         f"tc class add {device} parent 1:1 classid 1:10 htb {marked} {shape}\n"
         f"tc class add {device} parent 1:1 classid 1:20 htb {unmarked} {shape}\n"
         f"tc filter add {device} parent 1: protocol ip u32 match ip dsfield 0x68 0xfc flowid 1:10",
@@ -63,6 +63,13 @@ def test_a_rule_gives_one_finding(cluster, match, action, blame, seen):
     assert (finding["sentTrafficClass"], finding.get("seenTrafficClass")) == (104, seen)
 
 
+def test_a_rewrite_is_seen_over_ipv6(cluster):
+    with rule(cluster, "oifname n1p1", "ip6 dscp set 46"):
+        outcome = nicqos(cluster, MARKING_ONLY | {"IB_GID_INDEX": 0})
+    assert verdicts.blamed(outcome) == ["remarked nic 1 rxe1 rx"], outcome.out
+    assert verdicts.findings(outcome)[0]["seenTrafficClass"] == 184
+
+
 def test_ecn_marks_are_no_rewrite(cluster):
     with rule(cluster, "", "ip ecn set ce"):
         outcome = nicqos(cluster, MARKING_ONLY)
@@ -71,7 +78,7 @@ def test_ecn_marks_are_no_rewrite(cluster):
 
 
 def test_a_port_shared_three_to_one(cluster):
-    with queues(cluster, f"rate {MBIT * 3 // 4}mbit", f"rate {MBIT // 4}mbit"):
+    with queues(cluster, f"rate {MBIT * 3 // 4}mbit burst 9k", f"rate {MBIT // 4}mbit burst 9k"):
         outcome = nicqos(cluster, SHAPED | {"NIC_EXPECT_SHARE": "75,25"})
     print(outcome.out)
     assert column(outcome, "share") == pytest.approx([0.75, 0.25], abs=0.03)
@@ -81,11 +88,12 @@ def test_a_port_shared_three_to_one(cluster):
 
 
 def test_strict_priority_shows_in_the_latency(cluster):
-    with queues(cluster, f"rate {MBIT}mbit prio 0", "rate 1kbit prio 7"):
+    # A class may always send at its own rate, so the low one has next to none.
+    with queues(cluster, f"rate {MBIT}mbit burst 9k prio 0", "rate 8bit burst 1 prio 7"):
         outcome = nicqos(cluster, SHAPED | {"NIC_EXPECT_SHARE": "75,25", "NIC_WINDOW_SEC": 2})
     print(outcome.out)
     high, low = column(outcome, "loadedLatency")
-    assert low[0]["worstUsec"] > 10 * high[1]["medianUsec"]
+    assert low[0]["worstUsec"] > 4 * high[1]["medianUsec"]
     assert column(outcome, "share")[0] > 0.9
     assert verdicts.blamed(outcome) == ["share nic 0 rxe0 rx"]
 

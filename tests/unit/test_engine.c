@@ -121,6 +121,20 @@ UNIT_TEST(an_endless_test_ends_when_asked_to_stop)
     assert_int_equal(run(&config, &transfer, 1), TB_ERR_INTERRUPTED);
 }
 
+UNIT_TEST(windows_and_probes_are_refused_without_nics)
+{
+    ConfigOptions config = tb_config_defaults();
+    Transfer transfer = copy_to(0, 4096);
+    const MarkingProbe probe = {.dstNic = TB_MAX_NICS};
+    MarkingResult result;
+
+    assert_int_equal(tb_probe_markings(context, &config, &probe, 1, &result, &err), TB_ERR_INVALID);
+    assert_contains(err.message, "probe 0 names a NIC that does not exist");
+    config.general.windowMsec = 10;
+    assert_int_equal(run(&config, &transfer, 1), TB_ERR_TRANSFERS);
+    assert_contains(results.errResults[0].errMsg, "cannot run with cfg.general.windowMsec");
+}
+
 #define WITH_CONTEXT(test) cmocka_unit_test_setup_teardown(test, open_context, close_context)
 
 int main(void)
@@ -131,6 +145,7 @@ int main(void)
         WITH_CONTEXT(a_failure_stops_the_others_only_if_asked_to),
         WITH_CONTEXT(a_test_that_cannot_fit_says_what_it_needs),
         WITH_CONTEXT(wrong_options_are_refused_and_the_context_lives_on),
+        WITH_CONTEXT(windows_and_probes_are_refused_without_nics),
         WITH_CONTEXT(an_endless_test_ends_when_asked_to_stop),
     };
 

@@ -48,7 +48,7 @@ static tb_status run_window(struct tb_loads *loads, int filling, double seconds,
 {
     const struct tb_classes *classes = loads->contention->classes;
 
-    tb_transfer_list_release(&loads->transfers);
+    loads->transfers.count = 0;
     for (int i = 0; i < classes->count; i++) {
         bool is_ping = filling != i && filling != EVERY_CLASS;
         Transfer transfer;
