@@ -4,6 +4,7 @@ import os
 import pwd
 import re
 import subprocess
+import time
 
 import pytest
 
@@ -137,3 +138,15 @@ def test_a_switch_that_does_not_answer_shows_at_its_neighbours():
     with ibsim.subnet("sharp-tree", "--no-opensm", "--sim", 'Error "ibsw5" 100') as subnet:
         outcome = subnet.run("fabric", "links")
     assert [row[:5] for row in ibsim.rows(outcome)] == [["ibsw2", "2", "-", "-", "silent"]]
+
+
+def test_discovery_has_a_deadline():
+    """Only the message is awaited: ibsim's library, stopped in mid-query, hangs the exit."""
+    with ibsim.subnet("torus-9x9x9", "--no-opensm") as subnet:
+        process = product.Process(["fabric", "topology", "--timeout", 0.001], subnet.settings(),
+                                  cwd=subnet.dir)
+        deadline = time.monotonic() + 30
+        while not process.text().endswith("\n") and time.monotonic() < deadline:
+            time.sleep(0.02)
+        process.kill()
+    assert process.text() == "[ERROR] discovery from ibsim0 port 1 did not end within 0.001 s\n"

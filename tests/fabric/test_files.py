@@ -108,7 +108,8 @@ def test_each_kind_of_mistake(tmp_path):
     assert mistakes(run(tmp_path, "qos")) == [
         ("notFound", "n9 mlx5_0/P1, in ghosts at line 9, is not found in the fabric"),
         ("notFound", "0xf0-0xff, in ghosts at line 10, is not found in the fabric"),
-        ("ruleCannotMatch", "The rule at line 28 cannot match: earlier rules take all of its pairs"),
+        ("ruleCannotMatch",
+         "The rule at line 28 cannot match: earlier rules take all of its pairs"),
         ("ruleCannotMatch",
          "The rule at line 32 cannot match: its groups hold no pair of host ports"),
         ("laneWithoutWeight", "VL 15 between switches carries SL 3 and drops all data"),

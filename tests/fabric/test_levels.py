@@ -195,7 +195,8 @@ end-qos-match-rules
 def test_an_absent_manager_is_reported():
     with ibsim.subnet("sharp-tree", "--no-opensm") as subnet:
         outcome = subnet.run("fabric", "paths")
-        assert outcome.status == 1 and "no subnet manager has activated ibsim0 port 1" in outcome.out
+        assert outcome.status == 1
+        assert "no subnet manager has activated ibsim0 port 1" in outcome.out
         assert len(subnet.run("fabric", "topology").lines("SwitchName")) == 7
 
 

@@ -96,8 +96,8 @@ class Port:
 
     def _gid_entries(self):
         if self.infiniband:
-            guid = self.guid or (2 << 56) + self.id
-            return [{"index": 0, "type": IB, "address": str(IPv6Address(self.subnet_prefix) + guid)}]
+            address = IPv6Address(self.subnet_prefix) + (self.guid or (2 << 56) + self.id)
+            return [{"index": 0, "type": IB, "address": str(address)}]
         return [{"index": index, "type": gid_type, "address": str(self.address(kind)),
                  "ifindex": socket.if_nametoindex(self.netdev)}
                 for index, (gid_type, kind) in self.gids.items()]

@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #define MAX_ANSWER_SEC 4.0
-#define LOOK_NS        (50 * TB_NS_PER_MS)
+#define LOOK_NS        (5 * TB_NS_PER_MS)
 
 struct tb_subnet {
     const struct tb_fabric_ops *ops;
@@ -54,12 +54,9 @@ static tb_status check_stop(const struct tb_subnet *subnet, struct tb_error *err
     return TB_OK;
 }
 
-/** Shares nothing with its caller, who may stop waiting for it. */
 struct discovery {
-    const struct tb_fabric_ops *ops;
-    struct tb_mad_origin origin;
-    struct tb_fabric fabric;
-    tb_status status;
+    const struct tb_subnet *subnet;
+    struct tb_fabric *fabric;
     struct tb_error err;
 };
 
@@ -67,7 +64,7 @@ static void *discover(void *argument)
 {
     struct discovery *job = argument;
 
-    job->status = job->ops->discover(job->origin, &job->fabric, &job->err);
+    job->err.status = job->subnet->ops->discover(job->subnet->origin, job->fabric, &job->err);
     return NULL;
 }
 
@@ -90,31 +87,24 @@ static tb_status await_discovery(const struct tb_subnet *subnet, pthread_t threa
 tb_status tb_subnet_discover(struct tb_subnet *subnet, struct tb_fabric *fabric,
                              struct tb_error *err)
 {
-    struct discovery *job = calloc(1, sizeof *job);
+    struct discovery job = {.subnet = subnet, .fabric = fabric};
     pthread_t thread;
-    tb_status status;
-    int cause;
+    int cause = pthread_create(&thread, NULL, discover, &job);
 
-    if (job == NULL)
-        return tb_error_no_memory(err);
-    *job = (struct discovery){.ops = subnet->ops, .origin = subnet->origin};
-    cause = pthread_create(&thread, NULL, discover, job);
-    if (cause != 0) {
-        free(job);
+    if (cause != 0)
         return tb_error_set(err, TB_ERR_RESOURCE, "cannot start discovery: %s", strerror(cause));
+    if (await_discovery(subnet, thread, err) != TB_OK) {
+        /* The only way to stop libibnetdisc, at the price of its memory and its descriptor. */
+        pthread_cancel(thread);
+        pthread_join(thread, NULL);
+        return err->status;
     }
-    status = await_discovery(subnet, thread, err);
-    if (status != TB_OK) {
-        pthread_detach(thread); /* libibnetdisc cannot be stopped, so it keeps the job */
-        return status;
+    if (job.err.status != TB_OK) {
+        *err = job.err;
+        return err->status;
     }
-    *fabric = job->fabric;
     fabric->manager_lid = subnet->origin.manager_lid;
-    status = job->status;
-    if (status != TB_OK)
-        *err = job->err;
-    free(job);
-    return status != TB_OK ? status : tb_fabric_complete(fabric, err);
+    return tb_fabric_complete(fabric, err);
 }
 
 static void make_gid(const struct tb_subnet *subnet, uint64_t guid, uint8_t gid[16])
