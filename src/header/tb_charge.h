@@ -114,11 +114,28 @@ static inline void tb_finding_leave_open(const struct tb_cluster *cluster,
     strncat(finding->evidence, ".", sizeof finding->evidence - strlen(finding->evidence) - 1);
 }
 
+/** In a fabric that is slow everywhere, a part need only do as well as the others on host memory.
+ */
+static inline double tb_host_memory_pass_score(const struct tb_evidence *evidence,
+                                               struct tb_part part)
+{
+    const struct tb_yardstick *yardstick = &evidence->yardstick;
+    double score = yardstick->slow_score;
+
+    if (part.kind == TB_PART_FABRIC)
+        return tb_yardstick_pass_score(yardstick);
+    for (int i = 0; i < evidence->samples->count; i++) {
+        if (evidence->samples->items[i].probe.on_host_memory)
+            score = fmax(score, yardstick->peer_ratio * tb_evidence_score(evidence, i));
+    }
+    return fmin(score, tb_yardstick_pass_score(yardstick));
+}
+
 /** A NIC that does well on host memory is not at fault: the way to its GPU is. */
 static inline void tb_cite_host_memory(const struct tb_evidence *evidence, enum tb_symptom symptom,
                                        struct tb_part part, struct tb_finding *finding)
 {
-    double enough = tb_yardstick_pass_score(&evidence->yardstick);
+    double enough = tb_host_memory_pass_score(evidence, part);
     int num_tried = 0, num_passed = 0;
 
     for (int i = 0; i < evidence->samples->count; i++) {

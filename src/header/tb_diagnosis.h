@@ -3,6 +3,7 @@
 #define TB_DIAGNOSIS_H
 
 #include "tb_charge.h"
+#include "tb_intermittent.h"
 
 /** More unexplained pairs than this are a property of the fabric, not so many separate faults. */
 #define TB_MAX_STRAYS 16
@@ -113,48 +114,75 @@ static inline void tb_cite_stray(const struct tb_evidence *evidence, enum tb_sym
                       tb_sample_score(cluster, &evidence->yardstick, &worst), finding);
 }
 
-/** The NIC that a stray shares with strays of other pairs, if just one of its two does; else -1. */
-static inline int tb_stray_shared_nic(const struct tb_strays *strays, const struct tb_stray *stray)
+/** One finding for all the strays at a NIC. */
+static inline tb_status tb_diagnose_recurring_nic(const struct tb_evidence *evidence,
+                                                  struct tb_explanation *explanation, int nic,
+                                                  int num_pairs, struct tb_findings *findings,
+                                                  struct tb_error *err)
 {
-    bool src_recurs = false, dst_recurs = false;
+    enum tb_symptom symptom = explanation->symptom;
+    struct tb_finding finding =
+        tb_charge_part(evidence->cluster, symptom, tb_part_of(TB_PART_NIC, nic));
+    int direction = TB_DIRECTION_NONE;
 
-    for (int i = 0; i < strays->count; i++) {
-        struct tb_probe other = strays->items[i].probe;
+    tb_finding_cite(
+        &finding, "The fault comes and goes, and struck %d of its pairs. For example:", num_pairs);
+    for (int i = 0; i < explanation->strays.count; i++) {
+        struct tb_stray *stray = &explanation->strays.items[i];
 
-        if (tb_probe_pair_key(other) == tb_probe_pair_key(stray->probe))
+        if (stray->probe.src != nic && stray->probe.dst != nic)
             continue;
-        src_recurs |= other.src == stray->probe.src || other.dst == stray->probe.src;
-        dst_recurs |= other.src == stray->probe.dst || other.dst == stray->probe.dst;
+        if (direction == TB_DIRECTION_NONE)
+            tb_cite_stray(evidence, symptom, stray, &finding);
+        direction |= stray->probe.src == nic ? TB_DIRECTION_TX : TB_DIRECTION_RX;
+        stray->is_filed = true;
     }
-    if (src_recurs == dst_recurs)
-        return -1;
-    return src_recurs ? stray->probe.src : stray->probe.dst;
+    tb_finding_set_part(
+        evidence->cluster,
+        tb_part_of((enum tb_part_kind)(TB_PART_NIC_TX + direction - TB_DIRECTION_TX), nic),
+        &finding);
+    return tb_charge_file(evidence->cluster, symptom, &finding, findings, err);
+}
+
+static inline tb_status tb_diagnose_recurring(const struct tb_evidence *evidence,
+                                              struct tb_explanation *explanation,
+                                              struct tb_findings *findings, struct tb_error *err)
+{
+    int num_nics = tb_cluster_num_nics(evidence->cluster);
+    struct tb_recurrence *nics =
+        (struct tb_recurrence *)tb_array_new((size_t)num_nics, sizeof *nics);
+    tb_status status = TB_OK;
+
+    if (nics == NULL)
+        return tb_error_no_memory(err);
+    tb_recurrence_find(evidence, explanation, nics);
+    for (int nic = 0; nic < num_nics && status == TB_OK; nic++) {
+        if (nics[nic].stands_out)
+            status = tb_diagnose_recurring_nic(evidence, explanation, nic, nics[nic].num_pairs,
+                                               findings, err);
+    }
+    free(nics);
+    return status;
 }
 
 static inline tb_status tb_diagnose_stray(const struct tb_evidence *evidence,
-                                          const struct tb_explanation *explanation,
-                                          const struct tb_stray *stray,
+                                          enum tb_symptom symptom, struct tb_stray *stray,
                                           struct tb_findings *findings, struct tb_error *err)
 {
     const struct tb_cluster *cluster = evidence->cluster;
-    enum tb_symptom symptom = explanation->symptom;
-    /* A fault that comes and goes leaves good samples too, but keeps turning up at one NIC. */
-    int nic = symptom == TB_SYMPTOM_SLOW ? -1 : tb_stray_shared_nic(&explanation->strays, stray);
-    struct tb_part side = nic == stray->probe.dst ? tb_part_of(TB_PART_NIC_RX, nic)
-                                                  : tb_part_of(TB_PART_NIC_TX, stray->probe.src);
-    struct tb_finding finding = tb_charge_part(cluster, symptom, side);
+    struct tb_finding finding = tb_charge_part(cluster, symptom, tb_part_of(TB_PART_FABRIC, 0));
 
-    if (nic < 0)
-        tb_finding_set_pair(cluster, stray->probe, &finding);
+    tb_finding_set_pair(cluster, stray->probe, &finding);
     tb_cite_stray(evidence, symptom, stray, &finding);
+    stray->is_filed = true;
     return tb_charge_file(cluster, symptom, &finding, findings, err);
 }
 
 static inline bool tb_stray_has_known_cause(const struct tb_cluster *cluster,
-                                            const struct tb_stray *stray,
+                                            enum tb_symptom symptom, const struct tb_stray *stray,
                                             const struct tb_findings *findings)
 {
-    struct tb_finding own = tb_charge_part(cluster, TB_SYMPTOM_SLOW, tb_part_of(TB_PART_FABRIC, 0));
+    struct tb_finding own = tb_charge_part(cluster, symptom, tb_part_of(TB_PART_FABRIC, 0));
 
     tb_finding_set_pair(cluster, stray->probe, &own);
     for (int i = 0; i < findings->count; i++) {
@@ -182,9 +210,9 @@ static inline tb_status tb_diagnose_scattered(const struct tb_evidence *evidence
         bool is_noise = tb_sample_score(evidence->cluster, &evidence->yardstick, &low) >
                         TB_PEER_RATIO * evidence->yardstick.slow_score;
 
-        if (tb_stray_is_confirmed(symptom, stray) != confirmed ||
+        if (stray->is_filed || tb_stray_is_confirmed(symptom, stray) != confirmed ||
             (!confirmed &&
-             (is_noise || tb_stray_has_known_cause(evidence->cluster, stray, findings))))
+             (is_noise || tb_stray_has_known_cause(evidence->cluster, symptom, stray, findings))))
             continue;
         if (count++ == 0 || stray->worst_gb_per_sec < worst->worst_gb_per_sec)
             worst = stray;
@@ -194,29 +222,57 @@ static inline tb_status tb_diagnose_scattered(const struct tb_evidence *evidence
     if (!confirmed)
         finding.severity = count > TB_MAX_HARMLESS_DIPS ? TB_SEVERITY_WARN : TB_SEVERITY_INFO;
     tb_finding_cite(&finding,
-                    confirmed ? "%d pairs with no part in common are affected. For example:"
-                              : "%d pair(s) dipped under load and passed when retested, as when "
-                                "flows collide on a link. The worst:",
+                    confirmed
+                        ? "%d pairs are affected, and no one part accounts for them. For example:"
+                        : "%d pair(s) dipped under load and passed when retested, as when "
+                          "flows collide on a link. The worst:",
                     count);
     tb_cite_stray(evidence, symptom, worst, &finding);
     return tb_charge_file(evidence->cluster, symptom, &finding, findings, err);
 }
 
+/** Failures that pass on another try, in several pairs: each queue pair may take another route. */
+static inline bool tb_strays_wander(const struct tb_explanation *explanation)
+{
+    const struct tb_stray *first = NULL;
+    bool are_several = false, has_recovered = false;
+
+    for (int i = 0; i < explanation->strays.count; i++) {
+        const struct tb_stray *stray = &explanation->strays.items[i];
+
+        if (stray->is_filed)
+            continue;
+        first = first != NULL ? first : stray;
+        are_several |= tb_probe_pair_key(stray->probe) != tb_probe_pair_key(first->probe);
+        has_recovered |= stray->num_bad < stray->num_samples;
+    }
+    return explanation->symptom < TB_SYMPTOM_RESENDS && are_several && has_recovered;
+}
+
 static inline tb_status tb_diagnose_strays(const struct tb_evidence *evidence,
-                                           const struct tb_explanation *explanation,
+                                           struct tb_explanation *explanation,
                                            struct tb_findings *findings, struct tb_error *err)
 {
-    const struct tb_strays *strays = &explanation->strays;
-    int num_confirmed = 0;
+    enum tb_symptom symptom = explanation->symptom;
+    struct tb_stray *strays = explanation->strays.items;
+    int num_left = 0;
 
-    for (int i = 0; i < strays->count; i++)
-        num_confirmed += tb_stray_is_confirmed(explanation->symptom, &strays->items[i]);
+    if (symptom < TB_SYMPTOM_SLOW && explanation->strays.count > 0)
+        TB_TRY(tb_diagnose_recurring(evidence, explanation, findings, err));
+    for (int i = 0; i < explanation->strays.count; i++) {
+        if (strays[i].is_filed || !tb_stray_is_confirmed(symptom, &strays[i]))
+            continue;
+        if (tb_stray_has_known_cause(evidence->cluster, symptom, &strays[i], findings))
+            TB_TRY(tb_diagnose_stray(evidence, symptom, &strays[i], findings, err));
+        else
+            num_left++;
+    }
     TB_TRY(tb_diagnose_scattered(evidence, explanation, false, findings, err));
-    if (num_confirmed > TB_MAX_STRAYS)
+    if (num_left > TB_MAX_STRAYS || tb_strays_wander(explanation))
         return tb_diagnose_scattered(evidence, explanation, true, findings, err);
-    for (int i = 0; i < strays->count; i++) {
-        if (tb_stray_is_confirmed(explanation->symptom, &strays->items[i]))
-            TB_TRY(tb_diagnose_stray(evidence, explanation, &strays->items[i], findings, err));
+    for (int i = 0; i < explanation->strays.count; i++) {
+        if (!strays[i].is_filed && tb_stray_is_confirmed(symptom, &strays[i]))
+            TB_TRY(tb_diagnose_stray(evidence, symptom, &strays[i], findings, err));
     }
     return TB_OK;
 }
@@ -240,6 +296,24 @@ static inline tb_status tb_diagnose_symptom(const struct tb_evidence *evidence,
     return status;
 }
 
+/** Whether a lossy or misconfigured part, as one of two hosts, was on the way of every figure. */
+static inline bool tb_finding_explains_all(const struct tb_evidence *evidence,
+                                           const struct tb_finding *finding)
+{
+    if (finding->subject == TB_SUBJECT_FABRIC ||
+        !(tb_finding_is(finding, "errors") ||
+          (tb_finding_is(finding, "config") && finding->severity == TB_SEVERITY_FAIL)))
+        return false;
+    for (int i = 0; i < evidence->samples->count; i++) {
+        const struct tb_sample *sample = &evidence->samples->items[i];
+
+        if (sample->outcome == TB_OUTCOME_MEASURED &&
+            !tb_finding_covers(evidence->cluster, finding, sample->probe))
+            return false;
+    }
+    return true;
+}
+
 static inline tb_status tb_diagnose_slow_fabric(const struct tb_evidence *evidence,
                                                 struct tb_findings *findings, struct tb_error *err)
 {
@@ -254,6 +328,12 @@ static inline tb_status tb_diagnose_slow_fabric(const struct tb_evidence *eviden
                     100 * evidence->yardstick.min_ratio);
     tb_cite_score(evidence, evidence->samples->items[0].probe, evidence->yardstick.usual_score,
                   &finding);
+    for (int i = 0; i < findings->count; i++) {
+        if (tb_finding_explains_all(evidence, &findings->items[i])) {
+            tb_finding_absorb(&findings->items[i], &finding);
+            return TB_OK;
+        }
+    }
     if (cluster->num_ranks == 2) {
         cause.rivals[cause.num_rivals++] = tb_part_of(TB_PART_HOST, 0);
         cause.rivals[cause.num_rivals++] = tb_part_of(TB_PART_HOST, 1);

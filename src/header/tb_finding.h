@@ -243,7 +243,7 @@ static inline bool tb_findings_share_subject(const struct tb_cluster *cluster,
            a->place == b->place;
 }
 
-/** Whether @p inner is about a NIC or a pair that depends on the NIC or host of @p outer. */
+/** Whether @p inner depends on the NIC or host of @p outer, or has that host for a suspect. */
 static inline bool tb_finding_contains(const struct tb_cluster *cluster,
                                        const struct tb_finding *outer,
                                        const struct tb_finding *inner)
@@ -252,6 +252,10 @@ static inline bool tb_finding_contains(const struct tb_cluster *cluster,
 
     if (outer->subject == TB_SUBJECT_NIC)
         return is_pair && (outer->nic == inner->nic || outer->nic == inner->peer_nic);
+    for (int i = 0; outer->subject == TB_SUBJECT_HOST && i < inner->num_suspects; i++) {
+        if (tb_part_is_host(inner->suspects[i]) && inner->suspects[i].index == outer->rank)
+            return true;
+    }
     return outer->subject == TB_SUBJECT_HOST && inner->nic >= 0 &&
            (outer->rank == inner->rank ||
             (is_pair && outer->rank == cluster->nics[inner->peer_nic].rank));
@@ -300,7 +304,9 @@ static inline void tb_finding_absorb(struct tb_finding *known, const struct tb_f
         known->gb_per_sec = later->gb_per_sec;
         known->expected_gb_per_sec = later->expected_gb_per_sec;
     }
-    tb_finding_cite(known, "%s", later->evidence);
+    /* A NIC may have a thousand pairs, and its counters have yet to be cited. */
+    if (later->subject != TB_SUBJECT_PAIR || strlen(known->evidence) < sizeof known->evidence / 3)
+        tb_finding_cite(known, "%s", later->evidence);
 }
 
 /** Adds a finding, or joins it to an earlier one of the same fault: one fault, one finding. */

@@ -286,10 +286,11 @@ static inline tb_status tb_retest_strays(struct tb_retest_plan *plan, enum tb_sy
     for (int i = 0; i < explanation.strays.count && status == TB_OK; i++) {
         const struct tb_stray *stray = &explanation.strays.items[i];
 
-        if (symptom == TB_SYMPTOM_RESENDS)
-            status = tb_retest_lossy_ends(plan, stray->probe, err);
-        else if (stray->num_samples < TB_PAIR_TRIES && stray->num_bad < 2)
+        if (symptom != TB_SYMPTOM_RESENDS && stray->num_samples < TB_PAIR_TRIES &&
+            stray->num_bad < 2)
             status = tb_retest_add(plan, stray->probe.src, stray->probe.dst, false, err);
+        else if (symptom != TB_SYMPTOM_SLOW)
+            status = tb_retest_lossy_ends(plan, stray->probe, err);
     }
     tb_explanation_release(&explanation);
     return status;

@@ -76,6 +76,7 @@ struct tb_stray {
     int num_bad;
     int num_samples;
     double worst_gb_per_sec;
+    bool is_filed; /* a finding accounts for it */
 };
 
 /** Starts zeroed, and is freed through `items`. */
@@ -96,7 +97,7 @@ static inline void tb_strays_count_samples(const struct tb_samples *samples, con
                                            struct tb_strays *strays)
 {
     for (int i = 0; i < samples->count; i++) {
-        struct tb_stray key = {samples->items[i].probe, 0, 0, samples->items[i].gb_per_sec};
+        struct tb_stray key = {samples->items[i].probe, 0, 0, samples->items[i].gb_per_sec, false};
         struct tb_stray *stray = (struct tb_stray *)bsearch(
             &key, strays->items, (size_t)strays->count, sizeof key, tb_stray_compare);
 

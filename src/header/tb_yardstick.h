@@ -60,6 +60,9 @@ static inline double tb_top_percentile(const double *sorted, size_t count, doubl
 
     while (first + 1 < count && sorted[first] < TB_PEER_RATIO * top)
         first++;
+    /* A few that are far higher would pass for noise, and drag the limit down into a fault. */
+    while (count > first + 1 && TB_PEER_RATIO * sorted[count - 1] > top)
+        count--;
     return tb_percentile(sorted + first, count - first, percent);
 }
 

@@ -8,6 +8,7 @@ import pytest
 
 from support import doubles, ethtool_double, gpu_double, hosts, product, verdicts
 from support.nic_presets import fabric_of
+from support.ranks import MPI_SETTINGS, MPIS, mpirun
 from support.verbs_double import DOWN, Fabric, nic
 
 # A transfer takes 0.13 s, which a busy machine delays by little.
@@ -26,6 +27,20 @@ def cluster(tmp_path, faults=None, num_ranks=3, num_nics=2, **common):
     """`faults` gives the settings of some NICs, by (rank, NIC)."""
     return fabric_of(tmp_path, *([shaped(**common | (faults or {}).get((rank, index), {}))
                                   for index in range(num_nics)] for rank in range(num_ranks)))
+
+
+def gpu_cluster(tmp_path, runtime, fault, num_gpus=2):
+    """Three hosts of two NICs, with the fault at the second NIC of rank 1."""
+    fabric = Fabric(tmp_path)
+    for rank in range(3):
+        host = hosts.gpu_server(f"host{rank}", num_gpus=2)
+        del host.gpu_bus_ids[num_gpus:]
+        gpus = gpu_double.RUNTIMES[runtime](
+            num_gpus, each={gpu: {"pci": pci} for gpu, pci in enumerate(host.gpu_bus_ids)})
+        fabric.node(*(shaped(pci=pci, **fault if (rank, index) == (1, 1) else {})
+                      for index, pci in enumerate(host.nic_bus_ids)),
+                    env=doubles.combine(host.settings(tmp_path), gpus))
+    return fabric
 
 
 def qualify(fabric, size=SIZE, **env):
@@ -148,18 +163,36 @@ def test_a_dead_nic_sits_out_a_long_plan(tmp_path):
     ({"tx_bytes_per_sec": RATE / 2}, "slow nic 1 mlx5_1 tx"),
 ])
 def test_host_memory_tells_a_gpu_from_its_nic(tmp_path, runtime, fault, blamed):
-    fabric = Fabric(tmp_path)
-    for rank in range(3):
-        host = hosts.gpu_server(f"host{rank}", num_gpus=2)
-        gpus = gpu_double.RUNTIMES[runtime](
-            2, each={gpu: {"pci": pci} for gpu, pci in enumerate(host.gpu_bus_ids)})
-        fabric.node(*(shaped(pci=pci, **fault if (rank, index) == (1, 1) else {})
-                      for index, pci in enumerate(host.nic_bus_ids)),
-                    env=doubles.combine(host.settings(tmp_path), gpus))
-    outcome = qualify(fabric)
+    outcome = qualify(gpu_cluster(tmp_path, runtime, fault))
     assert verdicts.blamed(outcome) == [blamed]
     assert verdicts.findings(outcome)[0]["gpu"] == (1 if "gpu" in blamed else None)
     assert "With host memory in place of GPU memory" in verdicts.evidence(outcome)
+    assert not re.search("same GPU|at the same time", outcome.out)
+
+
+def test_a_slow_gpu_that_two_nics_share_is_not_sent_for_repair(tmp_path):
+    outcome = qualify(gpu_cluster(tmp_path, "hip", {"dmabuf_bytes_per_sec": RATE}, num_gpus=1))
+    assert "3 NIC(s) use the same GPU as another" in outcome.lines("[WARN]")[0]
+    [finding] = verdicts.findings(outcome)
+    assert "host1 mlx5_1 and mlx5_0 used GPU 0 at the same time" in finding["evidence"]
+    assert finding["advice"].startswith("Before any repair")
+
+
+@pytest.mark.parametrize("mpi", MPIS)
+def test_mpirun_passes_the_verdict_on(tmp_path, mpi):
+    fabric = cluster(tmp_path, {(1, 0): {"cut": True}})
+    commands = []
+    for node in fabric.nodes:
+        node.start_new_log()
+        settings = (f"{name}={value}" for name, value in node.settings.items())
+        commands += [":", "-n", 1, "env", *settings, product.EXECUTABLE, "qualify", SIZE]
+    launcher, *options = mpirun(mpi, 1)
+    outcome = product.run(*options, *commands[3:], program=launcher, with_json=True,
+                          env=MPI_SETTINGS | SETTINGS | {"QUALIFY_EXCLUDE_FILE": tmp_path / "bad"})
+    assert outcome.status == 3, outcome.out + outcome.err
+    assert verdicts.blamed(outcome) == ["unreachable nic 1 mlx5_0 both"]
+    assert outcome.out.count("Verdict: FAIL") == 1
+    assert (tmp_path / "bad").read_text() == "host1\n"
 
 
 def test_counters_fail_warn_or_are_only_evidence(tmp_path):

@@ -120,6 +120,89 @@ UNIT_TEST(loss_that_spares_some_transfers_is_still_put_down_to_its_nic)
     assert_in_range(num_named, num_seen * 95 / 100, num_seen);
 }
 
+UNIT_TEST(a_lossy_nic_is_named_however_many_pairs_it_spoils)
+{
+    sim_reset(&sim, 40, 1, 1);
+    sim.healthy_share = 1;
+    plant(SIM_NIC, 3, BOTH, 0.5);
+    sim.faults[0].has_resends = true;
+    sim.faults[0].chance_to_miss = 0.3;
+    sim_qualify(&sim, TB_COVERAGE_RAIL);
+    assert_int_equal(sim.findings.count, 1);
+    assert_nic(&sim.findings.items[0], 3, BOTH);
+}
+
+UNIT_TEST(failures_that_strike_at_random_blame_no_nic)
+{
+    for (int seed = 0; seed < 20; seed++) {
+        sim_reset(&sim, 8, 8, seed);
+        sim.healthy_share = 1;
+        plant_outcome(SIM_EVERYTHING, 0, BOTH, TB_OUTCOME_UNREACHABLE);
+        sim.faults[0].chance_to_miss = 0.96;
+        assert_int_equal(only_finding("unreachable", TB_SUBJECT_FABRIC)->severity,
+                         TB_SEVERITY_FAIL);
+    }
+}
+
+UNIT_TEST(dead_routes_that_meet_at_a_nic_do_not_blame_it)
+{
+    sim_reset(&sim, 8, 1, 1);
+    sim.healthy_share = 1;
+    for (int peer = 1; peer <= 3; peer++) {
+        plant_outcome(SIM_PAIR, 0, TX, TB_OUTCOME_UNREACHABLE);
+        sim.faults[peer - 1].peer = peer;
+    }
+    sim_qualify(&sim, TB_COVERAGE_RAIL);
+    assert_int_equal(sim.findings.count, 3);
+    for (int i = 0; i < sim.findings.count; i++)
+        assert_int_equal(sim.findings.items[i].subject, TB_SUBJECT_PAIR);
+}
+
+UNIT_TEST(on_two_nodes_slowness_joins_the_fault_that_explains_it)
+{
+    struct tb_error err;
+
+    sim_reset(&sim, 2, 1, 1);
+    plant(SIM_NIC, 1, BOTH, 0.5);
+    sim.faults[0].has_resends = true;
+    assert_int_equal(only_finding("errors", TB_SUBJECT_PAIR)->severity, TB_SEVERITY_FAIL);
+    for (int direction = TX; direction <= BOTH; direction++) {
+        struct tb_finding narrow_slots;
+
+        sim_reset(&sim, 2, 4, 1);
+        narrow_slots =
+            tb_finding_new(&sim.cluster, TB_SEVERITY_FAIL, "config", tb_part_of(TB_PART_HOST, 1));
+        assert_int_equal(tb_findings_add(&sim.cluster, &sim.findings, &narrow_slots, &err), TB_OK);
+        plant(SIM_HOST, 1, direction, 0.5);
+        assert_contains(only_finding("config", TB_SUBJECT_HOST)->evidence, "% of the line's");
+    }
+}
+
+UNIT_TEST(a_gpu_is_told_from_its_nic_in_a_fabric_that_is_slow_everywhere)
+{
+    for (int is_gpu = 0; is_gpu <= 1; is_gpu++) {
+        sim_reset(&sim, 4, 2, 1);
+        sim.healthy_share = 0.6;
+        plant(is_gpu ? SIM_GPU : SIM_NIC, 5, BOTH, 0.5);
+        sim_qualify(&sim, TB_COVERAGE_QUICK);
+        assert_int_equal(sim.findings.count, 2);
+        assert_int_equal(sim.findings.items[0].subject, is_gpu ? TB_SUBJECT_GPU : TB_SUBJECT_NIC);
+    }
+}
+
+UNIT_TEST(a_few_fast_pairs_do_not_pass_for_noise)
+{
+    for (int seed = 0; seed < 10; seed++) {
+        sim_reset(&sim, 3, 4, seed);
+        sim.faults_multiply = true;
+        plant(SIM_BETWEEN_RAILS, 0, BOTH, 0.7);
+        plant(SIM_HOST, 2, BOTH, 0.5);
+        sim_qualify(&sim, TB_COVERAGE_FULL);
+        assert_int_equal(sim.findings.items[0].subject, TB_SUBJECT_HOST);
+        assert_int_equal(sim.findings.items[0].rank, 2);
+    }
+}
+
 UNIT_TEST(stalls_and_corruption_have_kinds_of_their_own)
 {
     sim_reset(&sim, 4, 2, 1);
@@ -232,6 +315,12 @@ int main(void)
         cmocka_unit_test(a_cut_cable_is_one_finding_also_where_rails_are_not_routed),
         cmocka_unit_test(a_lossy_link_warns_at_full_rate_and_fails_once_when_slow),
         cmocka_unit_test(loss_that_spares_some_transfers_is_still_put_down_to_its_nic),
+        cmocka_unit_test(a_lossy_nic_is_named_however_many_pairs_it_spoils),
+        cmocka_unit_test(failures_that_strike_at_random_blame_no_nic),
+        cmocka_unit_test(dead_routes_that_meet_at_a_nic_do_not_blame_it),
+        cmocka_unit_test(on_two_nodes_slowness_joins_the_fault_that_explains_it),
+        cmocka_unit_test(a_gpu_is_told_from_its_nic_in_a_fabric_that_is_slow_everywhere),
+        cmocka_unit_test(a_few_fast_pairs_do_not_pass_for_noise),
         cmocka_unit_test(stalls_and_corruption_have_kinds_of_their_own),
         cmocka_unit_test(host_memory_tells_a_gpu_from_its_nic),
         cmocka_unit_test(one_slow_path_blames_neither_end),

@@ -17,6 +17,7 @@
 #define PROGRESS_EVERY_SEC       5
 #define SOAK_MIN_ROUNDS          64
 #define SOAK_MAX_ROUND_SEC       5
+#define HOST_MEMORY              "USE_CPU_SRC_MEM=1 USE_CPU_DST_MEM=1"
 
 enum level {
     LEVEL_QUICK,
@@ -297,6 +298,33 @@ static void cite_settings(const struct qualify *self, struct tb_finding *finding
                         "If the ports report more than the links can carry, set NIC_LINE_RATE.");
 }
 
+static void cite_shared_gpu(const struct tb_cluster *cluster, struct tb_finding *finding)
+{
+    if (!tb_finding_is(finding, "slow") || finding->subject == TB_SUBJECT_NIC)
+        return;
+    for (int nic = 0; nic < tb_cluster_num_nics(cluster); nic++) {
+        const struct tb_cluster_nic *own = &cluster->nics[nic];
+
+        if (!own->is_usable || own->gpu < 0 || !tb_finding_involves(cluster, finding, nic))
+            continue;
+        for (int other = cluster->first_nic[own->rank]; other < cluster->first_nic[own->rank + 1];
+             other++) {
+            if (other == nic || !cluster->nics[other].is_usable ||
+                cluster->nics[other].gpu != own->gpu)
+                continue;
+            tb_finding_cite(finding,
+                            "%s and %s used GPU %d at the same time, which may be more than a "
+                            "sound PCIe link carries.",
+                            tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, nic)).text,
+                            cluster->nics[other].name, own->gpu);
+            tb_finding_advise(
+                finding,
+                "Before any repair, run again with a GPU for each NIC, or with " HOST_MEMORY ".");
+            return;
+        }
+    }
+}
+
 static tb_status judge(struct qualify *self, struct tb_error *err)
 {
     struct tb_findings *findings = &self->verdict.findings;
@@ -307,6 +335,7 @@ static tb_status judge(struct qualify *self, struct tb_error *err)
     TB_TRY(tb_diagnose_trends(&self->soak, &self->evidence, findings, err));
     for (int i = 0; i < findings->count; i++) {
         cite_settings(self, &findings->items[i]);
+        cite_shared_gpu(&self->fleet.cluster, &findings->items[i]);
         tb_rounds_cite(&self->rounds, &findings->items[i]);
     }
     summarise(self);
@@ -339,6 +368,7 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
     tb_status status;
 
     tb_roster_explain_memory(&self->fleet.roster, session);
+    tb_roster_warn_of_shared_gpus(&self->fleet.roster, HOST_MEMORY " leaves the GPUs out", session);
     if (self->level != LEVEL_SOAK && tb_option_is_set("QUALIFY_SECONDS"))
         tb_session_warn(session, "QUALIFY_SECONDS has no effect without QUALIFY_LEVEL=soak");
     status = check_beforehand(self, session, err);
