@@ -1,6 +1,7 @@
 #include "options/advice.h"
 
 #include "tb_fill.h"
+#include "tb_nic_port.h"
 
 #include <ctype.h>
 #include <unistd.h>
@@ -119,13 +120,6 @@ static void advise_on_counterpart(struct tb_session *session, const char *theirs
                         theirs, ours, tb_option_text(theirs));
 }
 
-/** Whether the class sets ECN bits of its own, or is a DSCP in common use for RoCE or its CNPs. */
-static bool looks_like_dscp(int traffic_class)
-{
-    return traffic_class <= TB_MAX_TRAFFIC_CLASS >> 2 &&
-           (traffic_class % 4 != 0 || traffic_class == 24 || traffic_class == 48);
-}
-
 static void advise_on_values(struct tb_session *session)
 {
     const DataOptions *data = &session->config->data;
@@ -133,7 +127,7 @@ static void advise_on_values(struct tb_session *session)
 
     if (!tb_option_is_set("NIC_DSCP")) {
         advise_on_counterpart(session, "NCCL_IB_TC", "NIC_TRAFFIC_CLASS");
-        if (looks_like_dscp(traffic_class))
+        if (tb_traffic_class_looks_like_dscp(traffic_class))
             tb_session_warn(session,
                             "NIC_TRAFFIC_CLASS=%d means DSCP %d and ECN %d; for DSCP %d, set "
                             "NIC_TRAFFIC_CLASS=%d or NIC_DSCP=%d",
