@@ -16,6 +16,8 @@ struct tb_cluster_nic {
     int leaf; /* its switch, or -1 if unknown */
     bool is_usable;
     double ceiling_gb_per_sec; /* of payload; 0 if unknown */
+    bool is_infiniband;
+    const uint8_t *gid; /* 16 bytes, or NULL if unknown */
 };
 
 /** Borrows all that it points to. NICs are numbered rank by rank. */

@@ -201,6 +201,10 @@ static inline tb_status tb_diagnose_shares(const struct tb_contention *contentio
                                            struct tb_error *err)
 {
     double total = tb_contention_gb_per_sec(contention);
+    /* A sender is as suspect as the receiving port if it is slow, or carries every class. */
+    struct tb_probe path = {contention->cast.num_distinct_senders == 1 ? contention->cast.senders[0]
+                                                                       : -1,
+                            contention->cast.receiver, false, false};
     struct tb_finding finding;
 
     if (!tb_contention_tests_shares(contention))
@@ -216,14 +220,18 @@ static inline tb_status tb_diagnose_shares(const struct tb_contention *contentio
         tb_finding_cite(&finding, "Class %s got %.1f%% of the port, not %.4g%%.",
                         tb_class_text(contention->classes->items[i]).text, 100 * share,
                         100 * expected[i]);
-        if (alone < expected[i] - TB_SHARE_TOLERANCE)
-            tb_finding_cite(
-                &finding,
-                "Even alone it reached only %.1f%%, so a rate limit or its sender holds it back.",
-                100 * alone);
+        if (alone >= expected[i] - TB_SHARE_TOLERANCE)
+            continue;
+        tb_finding_cite(
+            &finding,
+            "Even alone it reached only %.1f%%, so a rate limit or its sender holds it back.",
+            100 * alone);
+        path.src = contention->cast.senders[i];
     }
     if (finding.evidence[0] == '\0')
         return TB_OK;
+    if (path.src >= 0)
+        tb_finding_set_pair(contention->cluster, path, &finding);
     if (contention->cast.num_clean_senders == 0) {
         finding.severity = TB_SEVERITY_WARN;
         tb_finding_cite(&finding, "That may follow from the rewritten marking.");
@@ -231,9 +239,10 @@ static inline tb_status tb_diagnose_shares(const struct tb_contention *contentio
     tb_finding_advise(
         &finding,
         contention->cast.num_distinct_senders < contention->classes->count
-            ? "Check the queue weights of its switch port, and of the NIC that sent several "
-              "classes."
-            : "Check the queue weights of its switch port, and which queue each class maps to.");
+            ? "Check the queue weights of the receiver's switch port, and of the NIC that sent "
+              "several classes."
+            : "Check the queue weights of the receiver's switch port, and which queue each class "
+              "maps to.");
     return tb_findings_add(contention->cluster, findings, &finding, err);
 }
 

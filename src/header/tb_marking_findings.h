@@ -186,6 +186,38 @@ static inline void tb_inquiry_cite_pair(const struct tb_inquiry *inquiry, int pa
                     tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, probe.dst)).text);
 }
 
+/** Every class takes the same flow labels, so a dead route would have cost the others as much. */
+static inline bool tb_inquiry_lost_alone(const struct tb_inquiry *inquiry, int pair)
+{
+    for (int i = 0; i < inquiry->markings->num_probed; i++) {
+        if (tb_markings_result(inquiry->markings, pair, i)->numReceived >= TB_PROBE_DATAGRAMS)
+            return inquiry->marks[pair] == TB_MARK_BORDERLINE;
+    }
+    return false;
+}
+
+/** A lone loss may be any lossy link's doing, which the caller's tallies show. */
+static inline tb_status tb_inquiry_charge_partial_losses(const struct tb_inquiry *inquiry,
+                                                         struct tb_error *err)
+{
+    struct tb_finding finding = tb_inquiry_finding(inquiry, tb_part_of(TB_PART_FABRIC, 0));
+    int count = 0, example = -1;
+
+    for (int pair = 0; pair < inquiry->markings->pairs.count; pair++) {
+        if (tb_inquiry_lost_alone(inquiry, pair) && count++ == 0)
+            example = pair;
+    }
+    if (count < 2)
+        return TB_OK;
+    finding.severity = TB_SEVERITY_WARN;
+    tb_inquiry_cite_pair(inquiry, example, &finding);
+    tb_finding_cite(&finding,
+                    "%d of %d paths lost some of them, as when one of several routes drops the "
+                    "class, or its queue is full.",
+                    count, inquiry->markings->pairs.count);
+    return tb_inquiry_file(inquiry, &finding, err);
+}
+
 /** What no part explains: a few pairs by name, or else the fabric once. */
 static inline tb_status tb_inquiry_charge_rest(const struct tb_inquiry *inquiry,
                                                struct tb_error *err)
@@ -198,9 +230,8 @@ static inline tb_status tb_inquiry_charge_rest(const struct tb_inquiry *inquiry,
         if (inquiry->marks[pair] == TB_MARK_BORDERLINE && num_partial++ == 0)
             example = pair;
     }
-    /* A lone loss may be any lossy link's doing, which the caller's tallies show. */
     if (inquiry->mishap == TB_MISHAP_DROPPED && strays->count == 0)
-        return TB_OK;
+        return tb_inquiry_charge_partial_losses(inquiry, err);
     if (num_partial > 0 || strays->count > TB_MAX_STRAYS) {
         tb_inquiry_cite_pair(inquiry,
                              example >= 0 ? example
@@ -261,6 +292,36 @@ static inline tb_status tb_diagnose_mishap(const struct tb_markings *markings,
     }
     free(marks);
     return status;
+}
+
+/** Warns of a class that has no level to show for it, where its probes arrived without a class. */
+static inline tb_status tb_diagnose_unseen_classes(const struct tb_markings *markings,
+                                                   struct tb_findings *findings,
+                                                   struct tb_error *err)
+{
+    struct tb_finding finding = tb_finding_new(markings->cluster, TB_SEVERITY_WARN, "untested",
+                                               tb_part_of(TB_PART_FABRIC, 0));
+
+    for (int i = 0; i < markings->classes.count; i++) {
+        struct tb_class sent = markings->classes.items[i];
+        int count = 0;
+
+        if (sent.traffic_class == 0 || sent.service_level != 0)
+            continue;
+        for (int pair = 0; pair < markings->pairs.count; pair++) {
+            const MarkingResult *result = tb_markings_result(markings, pair, i);
+
+            count += result->numReceived > 0 && result->trafficClass < 0;
+        }
+        if (count > 0)
+            tb_finding_cite(&finding, "Nothing shows that class %d took effect on %d of %d paths.",
+                            sent.traffic_class, count, markings->pairs.count);
+    }
+    if (finding.evidence[0] == '\0')
+        return TB_OK;
+    tb_finding_advise(&finding, "On InfiniBand only the level counts: set NIC_SERVICE_LEVEL, or "
+                                "list levels, as in NIC_CLASSES=0:3,0:0.");
+    return tb_findings_add(markings->cluster, findings, &finding, err);
 }
 
 #endif

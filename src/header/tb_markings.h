@@ -24,7 +24,8 @@ struct tb_markings {
     int num_probed; /* one more than `classes` if they lack class 0, which shows that a path works
                      */
     struct tb_samples pairs;
-    MarkingProbe *probes; /* pair by pair, like `results` */
+    bool has_shared_ports; /* some ranks have the same port, and those pairs were left out */
+    MarkingProbe *probes;  /* pair by pair, like `results` */
     MarkingResult *results;
 };
 
@@ -77,11 +78,29 @@ static inline const MarkingResult *tb_markings_result(const struct tb_markings *
     return &markings->results[pair * markings->num_probed + class_number];
 }
 
+static inline bool tb_nics_are_one_port(const struct tb_cluster *cluster,
+                                        const struct tb_cluster_nic *a,
+                                        const struct tb_cluster_nic *b)
+{
+    return a->gid != NULL && b->gid != NULL && memcmp(a->gid, b->gid, 16) == 0 &&
+           a->rank != b->rank &&
+           strcmp(cluster->host_names[a->rank], cluster->host_names[b->rank]) == 0;
+}
+
+/** Leaves out loopback, which passes no switch, and rails that belong to different fabrics. */
 static inline tb_status tb_markings_add_pair(struct tb_markings *markings, int src, int dst,
                                              struct tb_error *err)
 {
     struct tb_sample pair = {{src, dst, false, false}, 0, TB_OUTCOME_MEASURED, false};
+    const struct tb_cluster_nic *from = &markings->cluster->nics[src],
+                                *to = &markings->cluster->nics[dst];
 
+    if (tb_nics_are_one_port(markings->cluster, from, to)) {
+        markings->has_shared_ports = true;
+        return TB_OK;
+    }
+    if (from->rail != to->rail && from->is_infiniband != to->is_infiniband)
+        return TB_OK;
     return tb_samples_add(&markings->pairs, pair, err);
 }
 

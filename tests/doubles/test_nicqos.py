@@ -7,7 +7,7 @@ import pytest
 
 from support import doubles, ethtool_double, nic_runs, product, verdicts
 from support.nic_presets import fabric_of
-from support.verbs_double import ROCE_V1, ROCE_V2, nic
+from support.verbs_double import ROCE_V1, ROCE_V2, Node, nic
 
 QUICK = {"NIC_WINDOW_SEC": 0.04, "NIC_TIMEOUT_SEC": 0.5, "NIC_QP_TIMEOUT": 8, "NIC_DSCP": 26}
 MEGABYTE = 10**6
@@ -96,6 +96,31 @@ def test_rails_that_are_kept_apart_pass(tmp_path):
     assert column(outcome, "sender")[0] == column(outcome, "sender")[1]
 
 
+def test_a_class_without_a_level_is_no_pass_on_infiniband(tmp_path):
+    fabric = cluster(tmp_path, infiniband=True)
+    assert "class 104 took effect on 8 of 8 paths" in verdicts.evidence(nicqos(fabric), "warn")
+    assert nicqos(fabric, NIC_SERVICE_LEVEL=3).json["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("nodes, nics", [(2, 2), (1, 4)])
+def test_infiniband_rails_are_not_paired_with_ethernet_ones(tmp_path, nodes, nics):
+    ports = {(rank, index): {"infiniband": True} for rank in range(2) for index in (1, 3)}
+    outcome = nicqos(cluster(tmp_path, ports, nodes, nics), NIC_SERVICE_LEVEL=3)
+    assert outcome.json["verdict"] == "pass"
+    assert [item["numSent"] for item in column(outcome, "probes")] == [16, 16]
+
+
+@pytest.mark.parametrize("nics, num_sent", [(1, 0), (2, 16)])
+def test_a_port_that_two_ranks_share_is_not_its_own_partner(tmp_path, nics, num_sent):
+    fabric = cluster(tmp_path, nodes=1, nics=nics)
+    fabric.nodes.append(Node(fabric.dir / "node1", fabric.nodes[0].devices, fabric.nodes[0].env))
+    outcome = nicqos(fabric)
+    assert "Ranks 0 and 1 share the host" in verdicts.evidence(outcome, "warn")
+    assert [item["numSent"] for item in column(outcome, "probes")] == [num_sent] * 2
+    assert all(sender is None or sender["nic"] != outcome.json["receiver"]["nic"]
+               for sender in column(outcome, "sender"))
+
+
 def test_a_forced_class_is_a_warning(tmp_path):
     forced = {"files": {"tc/1/traffic_class": "Global tclass=104"}}
     outcome = nicqos(cluster(tmp_path, {(1, 0): forced}))
@@ -111,7 +136,7 @@ def test_probes_for_each_nic_do_not_grow_with_the_cluster(tmp_path):
 
 @pytest.mark.parametrize("env, tested, blamed, warned", [
     ({"NIC_LINE_RATE": "165M", "NIC_EXPECT_SHARE": "75,25"}, True, [], []),
-    ({"NIC_LINE_RATE": "165M", "NIC_EXPECT_SHARE": "65,35"}, True, ["share nic 0 mlx5_0 rx"], []),
+    ({"NIC_LINE_RATE": "165M", "NIC_EXPECT_SHARE": "50,50"}, True, ["share pair 1 mlx5_1 tx"], []),
     ({"NIC_EXPECT_SHARE": "50,50"}, False, [], ["untested fabric"]),
     ({}, False, [], []),
 ])
@@ -124,6 +149,15 @@ def test_shares_are_judged_only_at_a_full_port(tmp_path, env, tested, blamed, wa
     assert outcome.json["shareTested"] is tested
     assert ("The share was not tested" in outcome.out) is not tested
     assert (verdicts.blamed(outcome), verdicts.blamed(outcome, "warn")) == (blamed, warned)
+
+
+@pytest.mark.parametrize("nics, blame", [(2, "share nic 0 mlx5_0 rx"),
+                                         (1, "share pair 1 mlx5_0 tx")])
+def test_a_missed_share_is_the_receivers_unless_one_nic_sent_all(tmp_path, nics, blame):
+    outcome = nicqos(cluster(tmp_path, nics=nics, rx_bytes_per_sec=20 * MEGABYTE),
+                     NIC_WINDOW_SEC=0.8, NIC_TIMEOUT_SEC=10, NIC_LINE_RATE="165M",
+                     NIC_EXPECT_SHARE="80,20")
+    assert verdicts.blamed(outcome) == [blame]
 
 
 def test_ends_that_use_different_priorities_are_a_warning(tmp_path):

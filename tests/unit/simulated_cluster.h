@@ -71,7 +71,8 @@ static inline void sim_reset(struct sim *sim, int num_ranks, int num_rails, uint
         sim->host_names[rank] = "node";
     for (int nic = 0; nic < num_ranks * num_rails; nic++)
         sim->nics[nic] = (struct tb_cluster_nic){
-            "nic", nic / num_rails, nic % num_rails, nic % num_rails, -1, true, SIM_CEILING};
+            "nic", nic / num_rails, nic % num_rails, nic % num_rails, -1, true, SIM_CEILING, false,
+            NULL};
     sim->num_faults = sim->samples.count = sim->findings.count = sim->num_rounds = 0;
     sim->faults_multiply = false;
     sim->healthy_share = 0.98;

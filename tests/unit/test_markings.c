@@ -44,8 +44,9 @@ static struct tb_finding diagnose(int num_ranks, fate_of *fate)
 
 static int stripped_towards_one_port(const MarkingProbe *probe, int datagram)
 {
-    /* ECN marks and stray losses are no findings. */
-    if (datagram == 0 && probe->srcRank == 1)
+    /* ECN marks and a stray loss are no findings. */
+    if (datagram == 0 && probe->srcRank == 0 && probe->dstRank == 1 && probe->srcNic == 0 &&
+        probe->dstNic == 0)
         return -1;
     return probe->dstRank == 2 && probe->dstNic == 5 ? 0 : 104 + datagram;
 }
@@ -68,6 +69,11 @@ static int stripped_on_one_of_four_routes(const MarkingProbe *probe, int datagra
                     (uint64_t)probe->dstRank);
 
     return (flow >> 20) % 4 == 0 ? 0 : 104;
+}
+
+static int dropped_on_one_of_four_routes(const MarkingProbe *probe, int datagram)
+{
+    return datagram == probe->srcNic % TB_PROBE_DATAGRAMS ? -1 : 104;
 }
 
 static int stripped_on_one_pair(const MarkingProbe *probe, __attribute__((unused)) int datagram)
@@ -96,6 +102,9 @@ UNIT_TEST(each_fault_gives_one_finding_at_any_size)
         found = diagnose(sizes[i], stripped_on_one_of_four_routes);
         assert_int_equal(found.subject, TB_SUBJECT_FABRIC);
         assert_contains(found.evidence, "only some flow labels");
+        found = diagnose(sizes[i], dropped_on_one_of_four_routes);
+        assert_string_equal(found.kind, "dropped");
+        assert_true(found.subject == TB_SUBJECT_FABRIC && found.severity == TB_SEVERITY_WARN);
     }
 }
 

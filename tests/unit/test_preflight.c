@@ -53,7 +53,7 @@ static int check(void)
     for (int rank = 0, nic = 0; rank < topology.numRanks; rank++) {
         for (int rail = 0; rail < hosts[rank].numNics; rail++, nic++)
             sim.nics[nic] = (struct tb_cluster_nic){
-                "nic", rank, rail, rail, -1, nics[rank][rail].active, SIM_CEILING};
+                "nic", rank, rail, rail, -1, nics[rank][rail].active, SIM_CEILING, false, NULL};
         sim.first_nic[rank + 1] = nic;
     }
     assert_int_equal(tb_preflight_check(&topology, &sim.cluster, &options, &sim.findings, &err),

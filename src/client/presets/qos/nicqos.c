@@ -79,7 +79,7 @@ static void advise_on_classes(struct tb_session *session, const struct tb_classe
     }
 }
 
-/** Of the preflight, only what bears on classes: ports that are down, and a forced class. */
+/** Of the preflight, only what bears on classes: ports down or shared, and a forced class. */
 static tb_status check_settings(struct nicqos *self, const struct tb_session *session,
                                 struct tb_error *err)
 {
@@ -96,6 +96,8 @@ static tb_status check_settings(struct nicqos *self, const struct tb_session *se
         asked.trafficClass = self->choice.classes.items[i].traffic_class;
         status = tb_preflight_forced_classes(&preflight, err);
     }
+    if (status == TB_OK && self->markings.has_shared_ports)
+        status = tb_preflight_shared_hosts(&preflight, err);
     free(preflight.oddities);
     return status;
 }
@@ -111,6 +113,7 @@ static tb_status judge_paths(struct nicqos *self, const struct tb_session *sessi
     TB_TRY(check_settings(self, session, err));
     TB_TRY(tb_diagnose_mishap(&self->markings, TB_MISHAP_UNREACHABLE, findings, err));
     TB_TRY(tb_diagnose_mishap(&self->markings, TB_MISHAP_UNSENT, findings, err));
+    TB_TRY(tb_diagnose_unseen_classes(&self->markings, findings, err));
     return tb_diagnose_untested(&evidence, findings, err);
 }
 
@@ -129,7 +132,8 @@ static void summarise_loads(struct nicqos *self)
             .text);
     if (contention->cast.num_distinct_senders < contention->classes->count)
         tb_verdict_summarise(&self->verdict,
-                             "Classes that share a sender also compete in its own queues.");
+                             "Classes that share a sender compete in its own queues first, so "
+                             "their shares may say nothing of the switch.");
 }
 
 static tb_status judge_loads(struct nicqos *self, struct tb_session *session, struct tb_error *err)

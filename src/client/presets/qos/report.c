@@ -142,7 +142,7 @@ static tb_status print_latencies(const struct tb_session *session,
     add_titles(&table, titles);
     for (int load = 0; load < num_loads; load++) {
         tb_table_bar(&table, table.column);
-        tb_table_add(&table, " Port full of %s ", tb_class_text(classes->items[load]).text);
+        tb_table_add(&table, " Under load of %s ", tb_class_text(classes->items[load]).text);
     }
     for (int i = 0; i < classes->count; i++) {
         begin_row(&table, classes->items[i]);

@@ -79,6 +79,8 @@ static struct tb_cluster_nic describe_nic(const struct tb_fleet *fleet, int nic)
         .leaf = -1,
         .is_usable = info->active,
         .ceiling_gb_per_sec = info->active ? ceiling_gb_per_sec(fleet, info) : 0,
+        .is_infiniband = info->linkLayer == LINK_LAYER_INFINIBAND,
+        .gid = info->gid.index >= 0 ? info->gid.raw : NULL,
     };
 }
 
