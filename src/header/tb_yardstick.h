@@ -8,6 +8,8 @@
 #define TB_PEER_RATIO        0.90
 #define TB_IMPLAUSIBLE_RATIO 1.10 /* a shaper's burst lifts a short transfer by some percent */
 #define TB_YARDSTICK_SAMPLES 4096
+#define TB_NOISE_SPREADS     4 /* how far below the usual score noise may take one figure */
+#define TB_SUSPECT_SPREADS   2 /* and all the figures of one part */
 
 /** A score is a share of the pair's ceiling or, if any ceiling is unknown, the rate itself. */
 struct tb_yardstick {
@@ -16,6 +18,7 @@ struct tb_yardstick {
     double median_score; /* of the highest group; 0 if nothing was measured */
     double usual_score;  /* of a healthy pair: the same, unless that beats the line */
     double peer_ratio;   /* of `usual_score`, lower where the figures are noisy */
+    double spread;       /* the standard deviation of healthy pairs */
     double slow_score;
     bool is_slow_everywhere;
 };
@@ -68,13 +71,12 @@ static inline double tb_top_percentile(const double *sorted, size_t count, doubl
 
 static inline void tb_yardstick_fit(double *scores, size_t count, struct tb_yardstick *yardstick)
 {
-    double spread;
-
     tb_sort_doubles(scores, count);
     yardstick->usual_score = yardstick->median_score = tb_top_percentile(scores, count, 50);
-    spread = tb_top_percentile(scores, count, 84) - yardstick->usual_score;
+    yardstick->spread = tb_top_percentile(scores, count, 84) - yardstick->usual_score;
     yardstick->peer_ratio =
-        TB_MAX(0.5, TB_MIN(TB_PEER_RATIO, 1 - 4 * spread / yardstick->usual_score));
+        TB_MAX(0.5, TB_MIN(TB_PEER_RATIO,
+                           1 - TB_NOISE_SPREADS * yardstick->spread / yardstick->usual_score));
 }
 
 /** @param min_ratio the share of its ceiling that a pair must reach */
@@ -82,7 +84,7 @@ static inline struct tb_yardstick tb_yardstick_of(const struct tb_cluster *clust
                                                   const struct tb_samples *samples,
                                                   double min_ratio)
 {
-    struct tb_yardstick yardstick = {true, min_ratio, 0, 0, TB_PEER_RATIO, 0, false};
+    struct tb_yardstick yardstick = {true, min_ratio, 0, 0, TB_PEER_RATIO, 0, 0, false};
     double scores[TB_YARDSTICK_SAMPLES];
     size_t count = 0;
     int num_picks = TB_MIN(samples->count, TB_YARDSTICK_SAMPLES);
@@ -108,8 +110,11 @@ static inline struct tb_yardstick tb_yardstick_of(const struct tb_cluster *clust
         yardstick.usual_score = 1;
     yardstick.is_slow_everywhere = yardstick.has_ceilings && yardstick.usual_score < min_ratio;
     yardstick.slow_score = yardstick.peer_ratio * yardstick.usual_score;
+    /* A limit in the midst of the healthy pairs' figures would pick parts by lot. */
     if (yardstick.has_ceilings && !yardstick.is_slow_everywhere)
-        yardstick.slow_score = TB_MAX(yardstick.slow_score, min_ratio);
+        yardstick.slow_score =
+            fmax(yardstick.slow_score,
+                 fmin(min_ratio, yardstick.median_score - TB_SUSPECT_SPREADS * yardstick.spread));
     return yardstick;
 }
 

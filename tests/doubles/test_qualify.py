@@ -132,6 +132,12 @@ def test_a_fabric_that_is_slow_everywhere_fails_against_its_ports_own_rate(tmp_p
     assert "on 1 queue pair" in verdicts.evidence(outcome)
 
 
+def test_a_port_of_unknown_rate_is_no_pass(tmp_path):
+    outcome = qualify(cluster(tmp_path, num_ranks=2, num_nics=1, speed=0), NIC_LINE_RATE="")
+    assert outcome.json["verdict"] != "pass"
+    assert "A port's rate is unknown" in verdicts.evidence(outcome, "warn")
+
+
 @pytest.mark.parametrize("env, ceiling", [({}, 98.04), ({"NUM_QUEUE_PAIRS": 1}, 49.02),
                                           ({"NIC_LINE_RATE": "0.1t"}, 12.25)])
 def test_a_bond_counts_the_ports_that_its_queue_pairs_can_use(tmp_path, env, ceiling):

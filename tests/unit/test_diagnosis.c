@@ -190,6 +190,20 @@ UNIT_TEST(a_gpu_is_told_from_its_nic_in_a_fabric_that_is_slow_everywhere)
     }
 }
 
+UNIT_TEST(a_fabric_near_the_limit_warns_and_blames_no_part)
+{
+    for (int seed = 0; seed < 20; seed++) {
+        sim_reset(&sim, 16, 8, seed);
+        sim.healthy_share = 0.91;
+        assert_int_equal(only_finding("marginal", TB_SUBJECT_FABRIC)->severity, TB_SEVERITY_WARN);
+    }
+    sim_reset(&sim, 16, 8, 1);
+    sim.healthy_share = 0.91;
+    plant(SIM_NIC, 9, RX, 0.9);
+    sim_qualify(&sim, TB_COVERAGE_QUICK);
+    assert_nic(&sim.findings.items[0], 9, RX);
+}
+
 UNIT_TEST(a_few_fast_pairs_do_not_pass_for_noise)
 {
     for (int seed = 0; seed < 10; seed++) {
@@ -320,6 +334,7 @@ int main(void)
         cmocka_unit_test(dead_routes_that_meet_at_a_nic_do_not_blame_it),
         cmocka_unit_test(on_two_nodes_slowness_joins_the_fault_that_explains_it),
         cmocka_unit_test(a_gpu_is_told_from_its_nic_in_a_fabric_that_is_slow_everywhere),
+        cmocka_unit_test(a_fabric_near_the_limit_warns_and_blames_no_part),
         cmocka_unit_test(a_few_fast_pairs_do_not_pass_for_noise),
         cmocka_unit_test(stalls_and_corruption_have_kinds_of_their_own),
         cmocka_unit_test(host_memory_tells_a_gpu_from_its_nic),

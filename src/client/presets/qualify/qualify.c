@@ -209,10 +209,10 @@ static void summarise_rates(struct qualify *self)
     if (yardstick->usual_score <= 0)
         return;
     if (!yardstick->has_ceilings)
-        tb_verdict_summarise(&self->verdict,
-                             "The usual pair reached %.4g GB/s. A port's rate is unknown, so pairs "
-                             "were only compared with each other; NIC_LINE_RATE gives it.",
-                             yardstick->usual_score);
+        tb_verdict_summarise(
+            &self->verdict,
+            "The usual pair reached %.4g GB/s; pairs were only compared with each other.",
+            yardstick->usual_score);
     else
         tb_verdict_summarise(
             &self->verdict,
@@ -325,12 +325,28 @@ static void cite_shared_gpu(const struct tb_cluster *cluster, struct tb_finding 
     }
 }
 
+/** Pairs that are only compared with each other may all be slow. */
+static tb_status check_ceilings(struct qualify *self, struct tb_error *err)
+{
+    const struct tb_cluster *cluster = &self->fleet.cluster;
+    struct tb_finding finding =
+        tb_finding_new(cluster, TB_SEVERITY_WARN, "untested", tb_part_of(TB_PART_FABRIC, 0));
+
+    if (self->evidence.yardstick.has_ceilings)
+        return TB_OK;
+    tb_finding_cite(
+        &finding, "A port's rate is unknown, so a fabric that is slow everywhere would not show.");
+    tb_finding_advise(&finding, "Give the rate in NIC_LINE_RATE.");
+    return tb_findings_add(cluster, &self->verdict.findings, &finding, err);
+}
+
 static tb_status judge(struct qualify *self, struct tb_error *err)
 {
     struct tb_findings *findings = &self->verdict.findings;
 
     TB_TRY(tb_rounds_diagnose_ports(&self->rounds, findings, err));
     TB_TRY(tb_diagnose(&self->evidence, findings, err));
+    TB_TRY(check_ceilings(self, err));
     TB_TRY(tb_routes_check_uplinks(&self->switches.routes, &self->fleet.cluster, findings, err));
     TB_TRY(tb_diagnose_trends(&self->soak, &self->evidence, findings, err));
     for (int i = 0; i < findings->count; i++) {
