@@ -1,5 +1,6 @@
 """nicqos, and the marking probe of qualify, on simulated NICs and switch ports."""
 
+import json
 import signal
 import time
 
@@ -121,6 +122,13 @@ def test_a_port_that_two_ranks_share_is_not_its_own_partner(tmp_path, nics, num_
                for sender in column(outcome, "sender"))
 
 
+def test_a_report_tells_classes_apart_by_their_levels(tmp_path):
+    outcome = nicqos(cluster(tmp_path, infiniband=True), NIC_DSCP=0, NIC_CLASSES="0:3,0:5")
+    (tmp_path / "run.json").write_text(json.dumps(outcome.json))
+    report = product.run("report", tmp_path / "run.json")
+    assert "class 0:3" in report.out and "class 0:5" in report.out
+
+
 def test_a_forced_class_is_a_warning(tmp_path):
     forced = {"files": {"tc/1/traffic_class": "Global tclass=104"}}
     outcome = nicqos(cluster(tmp_path, {(1, 0): forced}))
@@ -189,7 +197,7 @@ def test_ends_that_use_different_priorities_are_a_warning(tmp_path):
 
 def test_an_interrupt_under_load_keeps_the_markings_and_is_no_pass(tmp_path):
     fabric = cluster(tmp_path)
-    ranks = fabric.start("nicqos", "64K", env=QUICK | {"NIC_WINDOW_SEC": 600})
+    ranks = fabric.start("nicqos", "64K", env={"NIC_DSCP": 26, "NIC_WINDOW_SEC": 600})
     deadline = time.monotonic() + 60
     while not fabric.nodes[1].log.calls("ibv_modify_qp", state="RTS"):
         assert time.monotonic() < deadline
@@ -199,6 +207,9 @@ def test_an_interrupt_under_load_keeps_the_markings_and_is_no_pass(tmp_path):
     assert (first.json["verdict"], first.json["incomplete"], second.status) == ("warn", True, 2)
     assert [item["numSent"] for item in column(first, "probes")] == [32, 32]
     assert column(first, "share") == [None, None]
+    # Seven retries at this code outlast a starvation of 900 s.
+    assert max(call.get("timeout", 0)
+               for call in fabric.nodes[1].log.calls("ibv_modify_qp", state="RTS")) == 26
 
 
 def test_the_receiver_can_be_chosen_and_can_read(tmp_path):

@@ -139,6 +139,16 @@ static void add_classes(const struct tb_run *run, json_t *sections)
     }
 }
 
+/** With its level, since on InfiniBand the classes differ in nothing else. */
+static struct tb_words class_name(const json_t *item)
+{
+    struct tb_words name = tb_words_at(item, "trafficClass");
+
+    return json_integer_value(json_object_get(item, "serviceLevel")) == 0
+               ? name
+               : tb_words("%s:%s", name.text, tb_words_at(item, "serviceLevel").text);
+}
+
 static void add_latency(json_t *rows, const json_t *item, const char *load, const json_t *ping)
 {
     bool was_answered = json_integer_value(json_object_get(ping, "numPings")) > 0;
@@ -146,7 +156,7 @@ static void add_latency(json_t *rows, const json_t *item, const char *load, cons
         tb_words("%s%s", was_answered ? "" : "over ", figure(ping, "worstUsec").text);
 
     if (json_is_object(ping))
-        tb_section_add_row(rows, TB_CELLS(tb_words_at(item, "trafficClass").text, load,
+        tb_section_add_row(rows, TB_CELLS(class_name(item).text, load,
                                           was_answered ? figure(ping, "medianUsec").text : "-",
                                           worst.text));
 }
@@ -162,9 +172,7 @@ static void add_latencies(const struct tb_run *run, json_t *sections)
         add_latency(rows, item, "none", json_object_get(item, "idleLatency"));
         json_array_foreach (json_object_get(item, "loadedLatency"), load, ping) {
             add_latency(rows, item,
-                        tb_words("class %s",
-                                 tb_words_at(json_array_get(classes, load), "trafficClass").text)
-                            .text,
+                        tb_words("class %s", class_name(json_array_get(classes, load)).text).text,
                         ping);
         }
     }

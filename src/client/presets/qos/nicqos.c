@@ -6,7 +6,10 @@
 #include "presets/qos/marking.h"
 #include "presets/qos/report.h"
 #include "tb_marking_findings.h"
+#include "tb_nic_pace.h"
 #include "tb_preflight.h"
+
+#define NUM_RETRIES 7
 
 struct nicqos {
     struct tb_class_choice choice;
@@ -49,6 +52,14 @@ static tb_status check_receiver(const struct nicqos *self, struct tb_error *err)
     return TB_OK;
 }
 
+/** Strict priority starves a class for a window and its lead-in, and its retries must last. */
+static void outlast_starvation(double window_sec, NicOptions *nic)
+{
+    while (!tb_option_is_set("NIC_QP_TIMEOUT") &&
+           NUM_RETRIES * (double)tb_nic_ack_timeout_ns(nic->qpTimeout) / 1e9 < 2 * window_sec)
+        nic->qpTimeout++;
+}
+
 static tb_status configure(struct tb_session *session, void *settings, struct tb_error *err)
 {
     struct nicqos *self = settings;
@@ -59,6 +70,7 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
         return tb_error_set(err, TB_ERR_UNSUPPORTED,
                             "nicqos needs at least two NICs, since loopback passes no switch");
     TB_TRY(check_receiver(self, err));
+    outlast_starvation(self->loads.window_sec, &session->config->nic);
     self->contention.cluster = &self->fleet.cluster;
     self->contention.classes = &self->choice.classes;
     self->loads.session = session;
