@@ -3,16 +3,17 @@
 #define TB_RETEST_H
 
 #include "tb_cable_claims.h"
+#include "tb_intermittent.h"
 #include "tb_random.h"
-#include "tb_symptom.h"
 
 /** Whatever is still in doubt after this many is judged on the evidence at hand. */
-#define TB_MAX_RETEST_ROUNDS 16
-#define TB_PAIR_TRIES        3
-#define TB_DOUBTFUL_TRIES    4 /* of a side whose samples disagree */
-#define TB_SPOT_CHECK_PAIRS  8
-#define TB_CABLE_TRIES       3
-#define TB_ROUTES_TRIED      256 /* from each NIC, in the search for one through a cable in doubt */
+#define TB_MAX_RETEST_ROUNDS  16
+#define TB_PAIR_TRIES         3
+#define TB_DOUBTFUL_TRIES     4 /* of a side whose samples disagree */
+#define TB_MAX_SAMPLES_NEEDED 10
+#define TB_SPOT_CHECK_PAIRS   8
+#define TB_CABLE_TRIES        3
+#define TB_ROUTES_TRIED       256 /* from each NIC, in the search for one through a cable in doubt */
 
 /** What has been tried with the sending or the receiving side of a NIC. */
 struct tb_side_history {
@@ -25,6 +26,7 @@ struct tb_retest_plan {
     const struct tb_evidence *evidence;
     struct tb_blame health;        /* marked by all symptoms together */
     struct tb_side_history *sides; /* for each NIC, sending then receiving */
+    int num_samples_needed;        /* before a side that moves data is left a suspect */
     bool has_retested_crossing;
     bool *is_busy;
     bool *is_taken; /* by cable */
@@ -69,6 +71,30 @@ static inline void tb_retest_read_history(struct tb_retest_plan *plan, uint8_t *
                                    sample->outcome != TB_OUTCOME_ONLY_SMALL_PACKETS;
         }
     }
+}
+
+/** Where flows collide, sound NICs have slow samples too: a run of them must be too long for luck.
+ */
+static inline int tb_retest_num_samples_needed(const struct tb_retest_plan *plan,
+                                               const uint8_t *marks)
+{
+    const struct tb_samples *samples = plan->evidence->samples;
+    double num_lucky_sides = 2.0 * tb_cluster_num_nics(plan->evidence->cluster);
+    int num_sound = 0, num_bad = 0, count = 0;
+
+    for (int i = 0; i < samples->count; i++) {
+        struct tb_probe probe = samples->items[i].probe;
+
+        if (samples->items[i].outcome != TB_OUTCOME_MEASURED ||
+            plan->health.tallies[TB_PART_NIC_TX][probe.src].num_marked[TB_MARK_GOOD] == 0 ||
+            plan->health.tallies[TB_PART_NIC_RX][probe.dst].num_marked[TB_MARK_GOOD] == 0)
+            continue;
+        num_sound++;
+        num_bad += marks[i] == TB_MARK_BAD;
+    }
+    for (; num_lucky_sides > TB_MAX_COINCIDENCE && count < TB_MAX_SAMPLES_NEEDED; count++)
+        num_lucky_sides *= (double)num_bad / TB_MAX(1, num_sound);
+    return count;
 }
 
 /** Whether a part has had a good sample, or nothing against it. */
@@ -161,7 +187,9 @@ static inline tb_status tb_retest_side(struct tb_retest_plan *plan, int nic, boo
     int num_tries = tally->num_marked[TB_MARK_BORDERLINE] > 0 ? TB_DOUBTFUL_TRIES
                     : side->may_be_memory                     ? 2
                                                               : 1;
-    bool is_retested = side->num_retests >= num_tries;
+    bool is_retested =
+        side->num_retests >= num_tries &&
+        (!side->may_be_memory || tb_tally_num_samples(tally) >= plan->num_samples_needed);
 
     if (!cluster->nics[nic].is_usable || plan->is_busy[nic] ||
         tally->num_marked[TB_MARK_GOOD] > 0 ||
@@ -322,6 +350,7 @@ static inline tb_status tb_retest_fill(struct tb_retest_plan *plan, uint8_t *mar
 
     tb_retest_read_history(plan, marks);
     TB_TRY(tb_blame_count(cluster, plan->evidence->samples, marks, &plan->health, err));
+    plan->num_samples_needed = tb_retest_num_samples_needed(plan, marks);
     TB_TRY(tb_retest_crossing(plan, err));
     if (plan->probes->count > 0)
         return TB_OK;

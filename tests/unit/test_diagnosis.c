@@ -204,6 +204,22 @@ UNIT_TEST(a_fabric_near_the_limit_warns_and_blames_no_part)
     assert_nic(&sim.findings.items[0], 9, RX);
 }
 
+UNIT_TEST(a_run_of_collisions_does_not_pass_for_a_slow_nic)
+{
+    int num_blamed = 0;
+
+    for (int seed = 0; seed < 20; seed++) {
+        sim_reset(&sim, 8, 8, seed);
+        plant(SIM_EVERYTHING, 0, BOTH, 0.5);
+        sim.faults[0].chance_to_miss = 0.6;
+        sim_qualify(&sim, TB_COVERAGE_QUICK);
+        assert_int_equal(tb_findings_verdict(&sim.findings), TB_SEVERITY_FAIL);
+        for (int i = 0; i < sim.findings.count; i++)
+            num_blamed += sim.findings.items[i].subject <= TB_SUBJECT_HOST;
+    }
+    assert_in_range(num_blamed, 0, 2);
+}
+
 UNIT_TEST(a_few_fast_pairs_do_not_pass_for_noise)
 {
     for (int seed = 0; seed < 10; seed++) {
@@ -335,6 +351,7 @@ int main(void)
         cmocka_unit_test(on_two_nodes_slowness_joins_the_fault_that_explains_it),
         cmocka_unit_test(a_gpu_is_told_from_its_nic_in_a_fabric_that_is_slow_everywhere),
         cmocka_unit_test(a_fabric_near_the_limit_warns_and_blames_no_part),
+        cmocka_unit_test(a_run_of_collisions_does_not_pass_for_a_slow_nic),
         cmocka_unit_test(a_few_fast_pairs_do_not_pass_for_noise),
         cmocka_unit_test(stalls_and_corruption_have_kinds_of_their_own),
         cmocka_unit_test(host_memory_tells_a_gpu_from_its_nic),
