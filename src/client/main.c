@@ -42,6 +42,8 @@ int main(int argc, char **argv)
     struct tb_error err = {0};
 
     tb_process_prepare();
+    if (command->flags & TB_PRESET_PRINTS_DATA)
+        tb_console_divert_messages();
     if (argc < 2 || !answer_question(command, argc, argv, &err))
         return tb_program_run(command, argc - 1, argv + 1);
     if (err.status == TB_OK && tb_console_flush(&err) == TB_OK)

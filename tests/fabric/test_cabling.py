@@ -83,12 +83,12 @@ def test_an_unknown_guid_is_named_and_nothing_is_written(tree, tmp_path):
     outcome = tree.run("fabric", "topology", "--guids", tmp_path / "guids", "--output",
                        tmp_path / "out")
     assert outcome.status == 1 and os.listdir(tmp_path) == ["guids"]
-    assert "guids:2:1: no host port of the fabric has the GUID 0xdeadbeef" in outcome.out
+    assert "guids:2:1: no host port of the fabric has the GUID 0xdeadbeef" in outcome.err
 
 
 def test_a_wrong_device_is_named(tree):
     outcome = tree.run("fabric", "links", "--ib-dev", "mlx5_9:1")
-    assert outcome.status == 1 and "no InfiniBand port mlx5_9:1" in outcome.out
+    assert outcome.status == 1 and "no InfiniBand port mlx5_9:1" in outcome.err
 
 
 def test_slurm_accepts_its_form_and_not_sharps(tree, tmp_path):
@@ -146,7 +146,8 @@ def test_discovery_has_a_deadline():
         process = product.Process(["fabric", "topology", "--timeout", 0.001], subnet.settings(),
                                   cwd=subnet.dir)
         deadline = time.monotonic() + 30
-        while not process.text().endswith("\n") and time.monotonic() < deadline:
+        while not process.text("err").endswith("\n") and time.monotonic() < deadline:
             time.sleep(0.02)
         process.kill()
-    assert process.text() == "[ERROR] discovery from ibsim0 port 1 did not end within 0.001 s\n"
+    assert process.text("err") == \
+        "[ERROR] discovery from ibsim0 port 1 did not end within 0.001 s\n"

@@ -85,7 +85,7 @@ def run(directory, action, *words, files=FILES, **changes):
 
 
 def mistakes(outcome):
-    assert outcome.status == 0, outcome.out
+    assert outcome.status == 0, outcome.err
     return [(item["kind"], item["text"]) for item in outcome.json["fabric"]["mistakes"]]
 
 
@@ -163,7 +163,8 @@ def test_files_as_people_save_them(tmp_path, save):
 ], ids=lambda value: value[:24] if value.startswith((":", " ")) else "")
 def test_a_files_error_gives_its_place_and_what_was_expected(tmp_path, option, text, message):
     outcome = run(tmp_path, "qos", **{option: text})
-    assert outcome.status == 1 and outcome.out.startswith(f"[ERROR] my {option}{message}")
+    assert (outcome.status, outcome.out) == (1, "")
+    assert outcome.err.startswith(f"[ERROR] my {option}{message}")
 
 
 @pytest.mark.parametrize("words, message", [
@@ -178,4 +179,4 @@ def test_a_files_error_gives_its_place_and_what_was_expected(tmp_path, option, t
 ])
 def test_wrong_arguments(words, message):
     outcome = product.run("fabric", *words)
-    assert outcome.status == 1 and message in outcome.out and outcome.err == ""
+    assert outcome.status == 1 and message in outcome.err and outcome.out == ""

@@ -196,7 +196,7 @@ def test_an_absent_manager_is_reported():
     with ibsim.subnet("sharp-tree", "--no-opensm") as subnet:
         outcome = subnet.run("fabric", "paths")
         assert outcome.status == 1
-        assert "no subnet manager has activated ibsim0 port 1" in outcome.out
+        assert "no subnet manager has activated ibsim0 port 1" in outcome.err
         assert len(subnet.run("fabric", "topology").lines("SwitchName")) == 7
 
 
@@ -205,7 +205,7 @@ def test_a_silent_manager_is_reported_within_the_deadline():
         start = time.monotonic()
         outcome = subnet.run("fabric", "paths", "--timeout", 1)
         assert time.monotonic() - start < 10
-        assert outcome.status == 1 and outcome.err == ""
-        assert re.search(r"administrator at LID \d+ did not answer within 1 s", outcome.out)
+        assert outcome.status == 1 and outcome.out == ""
+        assert re.search(r"administrator at LID \d+ did not answer within 1 s", outcome.err)
         summary = subnet.run("fabric", "qos", "-t", 1)
         assert summary.status == 0 and "Not compared with a live subnet" in summary.out

@@ -256,5 +256,5 @@ def test_a_bad_topology_file_stops_every_rank_before_any_traffic(tmp_path):
 def test_without_infiniband_the_commands_say_so():
     ibsim.require()
     outcome = product.run("fabric", "paths", "-d", "absent_0")
-    assert (outcome.status, outcome.err) == (1, "")
-    assert outcome.out == "[ERROR] this host has no InfiniBand device absent_0\n"
+    assert (outcome.status, outcome.out) == (1, "")
+    assert outcome.err == "[ERROR] this host has no InfiniBand device absent_0\n"

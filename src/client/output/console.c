@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 static atomic_bool muted;
+static atomic_bool diverts_messages;
 static atomic_int write_errno;
 
 static void put(const char *text)
@@ -56,6 +57,11 @@ void tb_print_message(const char *prefix, const char *text, bool even_if_muted)
         return;
     snprintf(line, sizeof line, "%s%s", prefix, text);
     tb_text_clean(line, "\t");
+    if (diverts_messages) {
+        flush();
+        fprintf(stderr, "%s\n", line);
+        return;
+    }
     flockfile(stdout);
     put(line);
     put("\n");
@@ -63,6 +69,11 @@ void tb_print_message(const char *prefix, const char *text, bool even_if_muted)
     funlockfile(stdout);
     if (write_errno != 0 && even_if_muted)
         fprintf(stderr, "%s\n", line);
+}
+
+void tb_console_divert_messages(void)
+{
+    diverts_messages = true;
 }
 
 void tb_console_mute(bool mute)

@@ -18,6 +18,9 @@ void tb_print_rule(char mark, int width);
 /** One whole line, at once. Any thread may call it. */
 void tb_print_message(const char *prefix, const char *text, bool even_if_muted);
 
+/** From now on, tb_print_message() writes to standard error. */
+void tb_console_divert_messages(void);
+
 void tb_console_mute(bool muted);
 bool tb_console_is_muted(void);
 

@@ -173,7 +173,8 @@ const struct tb_preset tb_fabric_preset = {
         "\n"
         "With OUTPUT_JSON=FILE, each also writes JSON.\n",
     .settings_bytes = sizeof(struct fabric_command),
-    .flags = TB_PRESET_STANDALONE | TB_PRESET_OWN_ARGUMENTS | TB_PRESET_COMMAND,
+    .flags =
+        TB_PRESET_STANDALONE | TB_PRESET_OWN_ARGUMENTS | TB_PRESET_COMMAND | TB_PRESET_PRINTS_DATA,
     .run = run,
     .release = release,
 };
