@@ -21,7 +21,8 @@ struct tb_qos_reader {
     struct tb_qos_policy *policy;
     struct tb_lines *lines;
     enum tb_qos_place place;
-    int ulp_default; /* a level, or -1 */
+    int ulp_default;    /* a level, or -1 */
+    unsigned seen_keys; /* in this block, a bit for each */
 };
 
 static inline const char *tb_qos_end_word(enum tb_qos_place place)
@@ -173,14 +174,23 @@ static inline tb_status tb_qos_read_partition(struct tb_qos_reader *reader)
         reader, strcmp(name, "Default") == 0 ? TB_QOS_ALL_HOSTS : TB_QOS_PARTITION, 0, 0, name);
 }
 
-/** Takes "KEY:" for one of @p keys. The first is "use", whose free text is skipped here. */
+/**
+ * Takes "KEY:" for one of @p keys. The first is "use", whose free text is skipped here.
+ *
+ * @param num_single how many of the first keys a block may have only once
+ */
 static inline tb_status tb_qos_read_key(struct tb_qos_reader *reader, const char *const *keys,
-                                        int *key)
+                                        int num_single, int *key)
 {
     char what[192] = "";
 
     *key = tb_lines_accept_one_of(reader->lines, keys, TB_EXACT_CASE);
     if (*key >= 0) {
+        if (*key < num_single && (reader->seen_keys >> *key & 1))
+            return tb_error_set(reader->lines->scan.err, TB_ERR_INVALID,
+                                "expected %s before a second %s:", tb_qos_end_word(reader->place),
+                                keys[*key]);
+        reader->seen_keys |= 1U << *key;
         TB_TRY(tb_lines_mark(reader->lines, ':'));
         if (*key == 0)
             reader->lines->scan.next += strlen(reader->lines->scan.next);
@@ -207,7 +217,7 @@ static inline tb_status tb_qos_read_group_entry(struct tb_qos_reader *reader)
                                        "port-name", "partition", "node-type", NULL};
     int key = USE;
 
-    TB_TRY(tb_qos_read_key(reader, keys, &key));
+    TB_TRY(tb_qos_read_key(reader, keys, NAME + 1, &key));
     if (key == USE)
         return TB_OK;
     if (key == NAME)
@@ -223,23 +233,44 @@ static inline tb_status tb_qos_read_group_entry(struct tb_qos_reader *reader)
     return TB_OK;
 }
 
+static inline tb_status tb_qos_read_code(struct tb_qos_reader *reader, const char *what,
+                                         uint64_t min, uint64_t max)
+{
+    const char *start = reader->lines->scan.next;
+    uint64_t code = 0;
+
+    TB_TRY(tb_lines_number(reader->lines, what, 0, UINT64_MAX, &code));
+    if (code >= min && code <= max)
+        return TB_OK;
+    reader->lines->scan.next = start;
+    return tb_lines_expected(reader->lines, what);
+}
+
 static inline tb_status tb_qos_read_level_entry(struct tb_qos_reader *reader)
 {
     enum {
         USE,
         NAME,
-        SL
+        SL,
+        MTU,
+        RATE,
+        PACKET_LIFE
     };
     static const char *const keys[] = {
-        "use", "name", "sl", "mtu-limit", "rate-limit", "pkey", "packet-life", "path-bits", NULL};
+        "use", "name", "sl", "mtu-limit", "rate-limit", "packet-life", "pkey", "path-bits", NULL};
     struct tb_qos_level *level = &reader->policy->levels[reader->policy->num_levels - 1];
     int key = USE;
 
-    TB_TRY(tb_qos_read_key(reader, keys, &key));
+    TB_TRY(tb_qos_read_key(reader, keys, PACKET_LIFE + 1, &key));
     if (key == NAME)
         return tb_lines_text(reader->lines, "a name", "", level->name);
     if (key == SL)
         return tb_lines_int(reader->lines, "a service level", 15, &level->service_level);
+    if (key == MTU)
+        return tb_qos_read_code(reader, "an MTU's code, from 1 (256 bytes) to 5 (4096)", 1, 5);
+    if (key == RATE)
+        return tb_qos_read_code(reader, "a rate's code, from 2 to 24, such as 16 for 100 Gb/s", 2,
+                                24);
     return key == USE ? TB_OK : tb_qos_read_numbers(reader, TB_QOS_UNUSED_NUMBERS);
 }
 
@@ -257,7 +288,7 @@ static inline tb_status tb_qos_read_rule_entry(struct tb_qos_reader *reader)
     char name[TB_WORD_BYTES] = "";
     int key = USE;
 
-    TB_TRY(tb_qos_read_key(reader, keys, &key));
+    TB_TRY(tb_qos_read_key(reader, keys, LEVEL + 1, &key));
     if (key == USE)
         return TB_OK;
     if (key == LEVEL)
@@ -273,39 +304,36 @@ static inline tb_status tb_qos_read_rule_entry(struct tb_qos_reader *reader)
     return TB_OK;
 }
 
+/** The criteria that a protocol takes in qos-ulps. */
+struct tb_qos_protocol {
+    bool needs_criterion;
+    const char *criteria[6];
+    const char *expected;
+};
+
 /* What follows a protocol's name in qos-ulps. Only GUIDs match without more than two ports. */
 static inline tb_status tb_qos_read_criterion(struct tb_qos_reader *reader,
+                                              const struct tb_qos_protocol *protocol,
                                               struct tb_qos_rule *rule)
 {
-    enum {
-        SOURCE,
-        BOTH,
-        TARGET
-    };
-    static const char *const words[] = {"source-port-guid",
-                                        "source-target-port-guid",
-                                        "target-port-guid",
-                                        "port-num",
-                                        "pkey",
-                                        "service-id",
-                                        NULL};
-    int criterion, group = reader->policy->num_groups;
+    int criterion = -1, group = reader->policy->num_groups;
+    const char *word;
 
     rule->needs_more = true;
-    if (!tb_lines_accept(reader->lines, ',') ||
-        (!tb_lines_at_end(reader->lines) && *reader->lines->scan.next == ':'))
+    if (tb_lines_accept(reader->lines, ','))
+        criterion = tb_lines_accept_one_of(reader->lines, protocol->criteria, TB_EXACT_CASE);
+    else if (!protocol->needs_criterion)
         return TB_OK;
-    criterion = tb_lines_accept_one_of(reader->lines, words, TB_EXACT_CASE);
     if (criterion < 0)
-        return tb_lines_expected(reader->lines, "port-num, pkey, service-id, source-port-guid, "
-                                                "target-port-guid or source-target-port-guid");
-    if (criterion > TARGET)
+        return tb_lines_expected(reader->lines, protocol->expected);
+    word = protocol->criteria[criterion];
+    if (strstr(word, "guid") == NULL)
         return tb_qos_read_numbers(reader, TB_QOS_UNUSED_NUMBERS);
     rule->needs_more = false;
     TB_TRY(tb_qos_start_block(reader, TB_QOS_IN_GROUP));
-    if (criterion != TARGET)
+    if (strstr(word, "source") != NULL)
         TB_TRY(tb_qos_add_reference(reader, "", group, true));
-    if (criterion != SOURCE)
+    if (strstr(word, "target") != NULL)
         TB_TRY(tb_qos_add_reference(reader, "", group, false));
     return tb_qos_read_numbers(reader, TB_QOS_MEMBER_GUIDS);
 }
@@ -314,6 +342,17 @@ static inline tb_status tb_qos_read_ulp(struct tb_qos_reader *reader)
 {
     static const char *const words[] = {"default", "ipoib", "sdp", "rds",
                                         "iser",    "srp",   "any", NULL};
+    static const struct tb_qos_protocol protocols[] = {
+        /* from ipoib on */
+        {false, {"pkey"}, "pkey"},
+        {false, {"port-num"}, "port-num"},
+        {false, {"port-num"}, "port-num"},
+        {false, {"port-num"}, "port-num"},
+        {true, {"target-port-guid"}, "target-port-guid after 'srp,'"},
+        {true,
+         {"service-id", "pkey", "source-port-guid", "target-port-guid", "source-target-port-guid"},
+         "service-id, pkey, source-port-guid, target-port-guid or source-target-port-guid after "
+         "'any,'"}};
     struct tb_qos_policy *policy = reader->policy;
     int ulp = tb_lines_accept_one_of(reader->lines, words, TB_ANY_CASE), level = policy->num_levels;
 
@@ -328,7 +367,8 @@ static inline tb_status tb_qos_read_ulp(struct tb_qos_reader *reader)
         TB_TRY(tb_qos_start_block(reader, TB_QOS_IN_RULE));
         policy->rules[policy->num_rules - 1].is_ulp = true;
         policy->rules[policy->num_rules - 1].level = level;
-        TB_TRY(tb_qos_read_criterion(reader, &policy->rules[policy->num_rules - 1]));
+        TB_TRY(tb_qos_read_criterion(reader, &protocols[ulp - 1],
+                                     &policy->rules[policy->num_rules - 1]));
     }
     TB_TRY(tb_lines_mark(reader->lines, ':'));
     return tb_lines_int(reader->lines, "a service level", 15, &policy->levels[level].service_level);
@@ -376,6 +416,7 @@ static inline tb_status tb_qos_enter_block(struct tb_qos_reader *reader)
 
     if (tb_lines_accept_word(reader->lines, tb_qos_start_word(block), TB_EXACT_CASE)) {
         reader->place = block;
+        reader->seen_keys = 0;
         return tb_qos_start_block(reader, block);
     }
     snprintf(what, sizeof what, "%s or %s", tb_qos_start_word(block),
@@ -477,7 +518,7 @@ static inline void tb_qos_order_rules(struct tb_qos_policy *policy)
 static inline tb_status tb_qos_policy_parse(const char *name, char *text,
                                             struct tb_qos_policy *policy, struct tb_error *err)
 {
-    struct tb_qos_reader reader = {policy, NULL, TB_QOS_AT_TOP, -1};
+    struct tb_qos_reader reader = {policy, NULL, TB_QOS_AT_TOP, -1, 0};
 
     TB_TRY(tb_lines_parse(name, text, tb_qos_read_line, &reader, err));
     TB_TRY(tb_qos_resolve_names(name, policy, err));
