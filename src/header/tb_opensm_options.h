@@ -29,8 +29,10 @@ enum tb_lane_scope {
 /** Zeroed, it stands for OpenSM's defaults. */
 struct tb_opensm_options {
     bool has_qos;
-    bool routes_torus; /* torus-2QoS is the first routing engine */
-    int max_lanes;     /* 0: as many as the ports have */
+    bool has_keys;            /* the file sets at least one option that is read here */
+    bool routes_torus;        /* torus-2QoS is the first routing engine */
+    const char *level_engine; /* or the first is this other one that picks levels itself */
+    int max_lanes;            /* 0: as many as the ports have */
     struct tb_lane_options scopes[TB_NUM_LANE_SCOPES];
 };
 
@@ -97,22 +99,26 @@ static inline tb_status tb_opensm_read_line(struct tb_lines *lines, void *state)
                                        "routing_engine",
                                        "max_op_vls",
                                        NULL};
-    static const char *const truths[] = {"FALSE", "TRUE", NULL};
+    static const char *const truths[] = {"TRUE", "FALSE", "false", NULL};
+    static const char *const level_engines[] = {"lash", "dfsssp", "nue", NULL};
     struct tb_opensm_options *options = (struct tb_opensm_options *)state;
     int key = tb_lines_accept_one_of(lines, keys, TB_EXACT_CASE), value = 0;
     struct tb_lane_options *scope;
 
     if (key < 0)
         return TB_OK;
+    options->has_keys = true;
     if (!tb_lines_accept(lines, '"'))
         tb_lines_accept(lines, '\'');
     switch (key) {
-    case QOS:
-        value = tb_lines_accept_one_of(lines, truths, TB_ANY_CASE);
-        options->has_qos = value == 1;
-        return value < 0 ? tb_lines_expected(lines, "TRUE or FALSE") : TB_OK;
+    case QOS: /* OpenSM takes "true" for FALSE */
+        value = tb_lines_accept_one_of(lines, truths, TB_EXACT_CASE);
+        options->has_qos = value == 0;
+        return value < 0 ? tb_lines_expected(lines, "TRUE or FALSE, in capitals") : TB_OK;
     case ENGINE:
         options->routes_torus = tb_lines_accept_word(lines, "torus-2QoS", TB_EXACT_CASE);
+        value = tb_lines_accept_one_of(lines, level_engines, TB_EXACT_CASE);
+        options->level_engine = value >= 0 ? level_engines[value] : NULL;
         return TB_OK;
     case MAX_LANES: /* a code: 1 lane, 2, 4, 8, and then all */
         TB_TRY(tb_lines_int(lines, "a number", UINT8_MAX, &value));

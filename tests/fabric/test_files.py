@@ -133,6 +133,19 @@ def test_files_as_people_save_them(tmp_path, save):
         assert clean.status == 0 and saved.out == clean.out
 
 
+@pytest.mark.parametrize("option, text, warning", [
+    ("policy", POLICY.replace("\n", "\r\n"), "my policy until it is saved with Unix line ends"),
+    ("torus", "\ufeff" + LINE, "my torus until it is saved without a byte-order mark"),
+    ("torus", LINE.replace("3m", "6m"), "my torus describes 6 switches and the fabric has 3"),
+    ("opensm-conf", POLICY, "my opensm-conf sets none of OpenSM's routing and QoS options"),
+], ids=["line ends", "mark", "radix", "wrong file"])
+def test_a_doubtful_file_gets_a_warning_beside_the_rows(tmp_path, option, text, warning):
+    assert run(tmp_path, "qos", "--paths", torus=LINE).err == ""
+    outcome = run(tmp_path, "qos", "--paths", **{option: text})
+    assert len(rows(outcome)) == 3 * 2
+    assert outcome.err.startswith("[WARN] ") and warning in outcome.err
+
+
 @pytest.mark.parametrize("option, text, message", [
     ("policy", POLICY.replace("sl: 3", "sl: 16"),
      ":20:5: expected a service level of at most 15, found '16'"),
@@ -160,6 +173,8 @@ def test_files_as_people_save_them(tmp_path, save):
     ("policy", "qos-ulps\nsdp, pkey 1 : 1\n", ":2:6: expected port-num, found 'pkey'"),
     ("opensm-conf", "\nqos_vlarb_low 0:64,1-64\n", ":2:21: expected ':', found '-64'"),
     ("opensm-conf", (DATA / "opensm.conf").read_text(), " routes with torus-2QoS"),
+    ("opensm-conf", "routing_engine dfsssp,minhop\n", " routes with dfsssp, which picks levels"),
+    ("opensm-conf", "qos true\n", ":1:5: expected TRUE or FALSE, in capitals, found 'true'"),
     ("torus", "torus 5 5\n", ":1:10: expected a radix, but the line ends"),
     ("torus", "torus 999 999 999\n", ":1:14: more than the limit of 16384 switches"),
     ("torus", "torus 4 1 1\nxp_link 0xa1 0xa3\n", ":1: expected xp_link and xm_link"),

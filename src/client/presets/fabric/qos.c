@@ -14,12 +14,29 @@ struct qos_run {
     struct tb_qos_review review;
 };
 
-static tb_status read_files(const struct fabric_request *request, struct qos_run *run,
+/* We read such a file like a clean one, but OpenSM does not. */
+static tb_status read_for_opensm(struct tb_session *session, const char *path, bool allows_crlf,
+                                 struct tb_text_file *file, struct tb_error *err)
+{
+    TB_TRY(tb_text_file_read(file, path, err));
+    if (strstr(file->next, TB_BYTE_ORDER_MARK) != NULL)
+        tb_session_warn(session,
+                        "OpenSM will refuse %s until it is saved without a byte-order mark", path);
+    if (!allows_crlf && strchr(file->next, '\r') != NULL)
+        tb_session_warn(session, "OpenSM will refuse %s until it is saved with Unix line ends",
+                        path);
+    return TB_OK;
+}
+
+static tb_status read_files(const struct fabric_command *command, struct qos_run *run,
                             struct tb_error *err)
 {
+    const struct fabric_request *request = &command->request;
+
     run->model.options = &run->options;
     if (request->policy_path != NULL) {
-        TB_TRY(tb_text_file_read(&run->policy_file, request->policy_path, err));
+        TB_TRY(
+            read_for_opensm(command->session, request->policy_path, false, &run->policy_file, err));
         TB_TRY(tb_qos_policy_parse(request->policy_path, run->policy_file.next, &run->policy, err));
         run->model.policy = &run->policy;
     }
@@ -27,9 +44,14 @@ static tb_status read_files(const struct fabric_request *request, struct qos_run
         TB_TRY(tb_text_file_read(&run->options_file, request->options_path, err));
         TB_TRY(tb_opensm_options_parse(request->options_path, run->options_file.next, &run->options,
                                        err));
+        if (!run->options.has_keys)
+            tb_session_warn(
+                command->session,
+                "%s sets none of OpenSM's routing and QoS options, so its defaults are assumed",
+                request->options_path);
     }
     if (request->torus_path != NULL) {
-        TB_TRY(tb_text_file_read(&run->torus_file, request->torus_path, err));
+        TB_TRY(read_for_opensm(command->session, request->torus_path, true, &run->torus_file, err));
         TB_TRY(tb_torus_config_parse(request->torus_path, run->torus_file.next, &run->torus, err));
         run->model.torus = &run->torus;
     } else if (run->options.routes_torus) {
@@ -37,6 +59,11 @@ static tb_status read_files(const struct fabric_request *request, struct qos_run
                             "%s routes with torus-2QoS, so the levels depend on that engine's "
                             "file; give it with --torus",
                             request->options_path);
+    } else if (run->options.level_engine != NULL) {
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "%s routes with %s, which picks levels by its own routes; they cannot "
+                            "be predicted, but fabric paths lists them",
+                            request->options_path, run->options.level_engine);
     }
     return TB_OK;
 }
@@ -242,9 +269,24 @@ static void show_remarks(const struct tb_qos_review *review, json_t *json)
                                            "mistakes", mistakes, "notes", notes));
 }
 
+/* A radix that is too large still places every switch, and gives other levels. */
+static void check_torus_size(const struct fabric_command *command,
+                             const struct tb_torus_config *torus)
+{
+    int num_cells = torus->radix[0] * torus->radix[1] * torus->radix[2], num_switches = 0;
+
+    for (int i = 0; i < command->fabric.num_nodes; i++)
+        num_switches += command->fabric.nodes[i].type == TB_NODE_SWITCH;
+    if (num_cells - num_switches > 1)
+        tb_session_warn(command->session,
+                        "%s describes %d switches and the fabric has %d; with more than one "
+                        "missing, torus-2QoS may refuse to route",
+                        command->request.torus_path, num_cells, num_switches);
+}
+
 static tb_status predict(struct fabric_command *command, struct qos_run *run, struct tb_error *err)
 {
-    TB_TRY(read_files(&command->request, run, err));
+    TB_TRY(read_files(command, run, err));
     TB_TRY(fabric_load(command, err));
     run->model.fabric = &command->fabric;
     if (tb_qos_model_build(&run->model, err) != TB_OK) {
@@ -252,6 +294,8 @@ static tb_status predict(struct fabric_command *command, struct qos_run *run, st
             tb_error_locate(err, "%s", command->request.torus_path);
         return err->status;
     }
+    if (run->model.torus != NULL)
+        check_torus_size(command, run->model.torus);
     if (command->request.only_paths)
         return show_paths(command, &run->model, err);
     tb_qos_review_all(&run->model, &run->review);
