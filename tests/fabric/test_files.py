@@ -98,6 +98,14 @@ def test_names_become_single_unique_words(tmp_path):
     assert "# Ports left out, as their descriptions name no host: 1" in outcome.out
 
 
+def test_localhost_is_no_name_for_slurm(tmp_path):
+    outcome = run(tmp_path, "topology", "--format", "slurm",
+                  files={"fabric": SAVED.replace("n1 mlx5_0", "localhost mlx5_0")})
+    assert outcome.lines("SwitchName") == \
+        ["SwitchName=Quantum_Mellanox_Technologies-a2 Nodes=n2__x_"]
+    assert outcome.err.startswith("[WARN] 2 port(s) are left out")
+
+
 def test_a_description_cannot_drive_the_terminal_and_an_engine_is_no_host(tmp_path):
     assert [row[2:5] for row in rows(run(tmp_path, "links", files={"fabric": SAVED}))] == \
         [['n2;"x" [2J mlx5_0', "1", "narrow"]]

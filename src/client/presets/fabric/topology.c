@@ -21,7 +21,7 @@ struct host_name {
     char text[TB_DESCRIPTION_BYTES];
 };
 
-/** The first word of a description such as "gpu017 mlx5_3"; empty if it is still the factory's. */
+/** The first word of a description such as "gpu017 mlx5_3"; empty if it names no host. */
 static struct host_name host_name(const struct tb_fabric *fabric, int port)
 {
     const char *description = tb_fabric_node_of(fabric, port)->description;
@@ -29,6 +29,9 @@ static struct host_name host_name(const struct tb_fabric *fabric, int port)
 
     if (strstr(description, "Mellanox Technologies") == NULL)
         tb_fabric_make_word(description, " ", name.text);
+    /* From a driver that loaded before its host had a name. */
+    if (strcmp(name.text, "localhost") == 0 || strcmp(name.text, "localhost.localdomain") == 0)
+        name.text[0] = '\0';
     return name;
 }
 
@@ -195,6 +198,11 @@ static tb_status span(struct fabric_command *command, struct topology_run *run,
     TB_TRY(fabric_load(command, err));
     TB_TRY(choose_ports(run, err));
     TB_TRY(tb_switch_tree_span(run->fabric, run->listed, run->num_listed, &run->tree, err));
+    if (run->num_nameless > 0)
+        tb_session_warn(
+            command->session,
+            "%d port(s) are left out, as their descriptions name no host; rdma-ndd sets them",
+            run->num_nameless);
     write_tree(run, command->json);
     return path != NULL ? tb_atomic_file_commit(&run->file, err) : TB_OK;
 }
