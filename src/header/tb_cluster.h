@@ -123,6 +123,13 @@ static inline int tb_cluster_trace(const struct tb_cluster *cluster, int src, in
     return cluster->trace != NULL ? cluster->trace(cluster->routes, src, dst, cables) : 0;
 }
 
+/** False for rails of different fabrics, as where InfiniBand hosts have an Ethernet port too. */
+static inline bool tb_cluster_may_pair(const struct tb_cluster *cluster, int nic, int other)
+{
+    return cluster->nics[nic].rail == cluster->nics[other].rail ||
+           cluster->nics[nic].is_infiniband == cluster->nics[other].is_infiniband;
+}
+
 /** What can be at fault, the most specific first. A side is followed by its whole: TX, RX, both. */
 enum tb_part_kind {
     TB_PART_NIC_TX,

@@ -99,7 +99,7 @@ static inline tb_status tb_markings_add_pair(struct tb_markings *markings, int s
         markings->has_shared_ports = true;
         return TB_OK;
     }
-    if (from->rail != to->rail && from->is_infiniband != to->is_infiniband)
+    if (!tb_cluster_may_pair(markings->cluster, src, dst))
         return TB_OK;
     return tb_samples_add(&markings->pairs, pair, err);
 }

@@ -76,7 +76,7 @@ static inline tb_status tb_schedule_rank_pair(const struct tb_cluster *cluster, 
         int far = tb_cluster_nic_at(cluster, partner, (rail + shift) % cluster->num_rails);
         struct tb_probe probe = {is_reversed ? far : near, is_reversed ? near : far, false, false};
 
-        if (near >= 0 && far >= 0)
+        if (near >= 0 && far >= 0 && tb_cluster_may_pair(cluster, near, far))
             TB_TRY(tb_probes_add(probes, probe, err));
     }
     return TB_OK;

@@ -134,7 +134,8 @@ static inline int tb_retest_witness_on(const struct tb_retest_plan *plan, int ni
         int rank = (suspect->rank + 1 + turn + step) % cluster->num_ranks;
         int partner = tb_cluster_nic_at(cluster, rank, rail);
 
-        if (rank == suspect->rank || !tb_retest_is_witness(plan, partner, !is_rx))
+        if (rank == suspect->rank || !tb_retest_is_witness(plan, partner, !is_rx) ||
+            !tb_cluster_may_pair(cluster, nic, partner))
             continue;
         /* At first one on the same switch, which tells the NIC from the cables beyond. */
         if (turn > 0 || suspect->leaf < 0 || cluster->nics[partner].leaf == suspect->leaf)

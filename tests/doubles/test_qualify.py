@@ -115,6 +115,13 @@ def test_unrouted_rails_fail_unless_pairs_stay_on_them(tmp_path):
     assert verdicts.blamed(qualify(fabric, NIC_PAIRS="rail")) == []
 
 
+@pytest.mark.parametrize("fault, blamed", [({}, []),
+                                           ({"cut": True}, ["unreachable nic 1 mlx5_1 both"])])
+def test_an_infiniband_rail_is_not_paired_with_an_ethernet_one(tmp_path, fault, blamed):
+    faults = {(rank, 0): {"infiniband": True} for rank in range(3)} | {(1, 1): fault}
+    assert verdicts.blamed(qualify(cluster(tmp_path, faults), QUALIFY_LEVEL="full")) == blamed
+
+
 def test_two_nodes_name_what_is_ambiguous(tmp_path):
     outcome = qualify(cluster(tmp_path, {(0, 0): {"cut": True}}, num_ranks=2, num_nics=1),
                       QUALIFY_EXCLUDE_FILE=tmp_path / "excluded")
