@@ -75,7 +75,7 @@ def test_nicqos(tmp_path, page):
     assert [row[:3] for row in rows] == [["104", "26", "3"], ["0", "0", "0"]]
     assert [row[7] for row in rows] == [f"{item['share']:.1%}" for item in outcome.json["classes"]]
     assert [row[:2] for row in page.rows("#tables section:nth-child(2)")] == [
-        ["104", "none"], ["104", "class 0"], ["0", "none"], ["0", "class 104"]]
+        ["104:3", "none"], ["104:3", "class 0"], ["0", "none"], ["0", "class 104:3"]]
 
 
 @pytest.mark.parametrize("preset", ["nicp2p", "nicrings", "nica2a"])

@@ -16,6 +16,7 @@ from support.ibsim import DATA
 SLURMCTLD = """
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo
+: >log
 "$0" -D -v -f slurm.conf >log 2>&1 &
 while kill -0 $! 2>/dev/null && ! grep -q 'Running as primary' log; do sleep 0.05; done
 """
