@@ -26,7 +26,13 @@ json_t *tb_json_text(const char *text)
 
 json_t *tb_json_figure(bool known, double value)
 {
-    return known && isfinite(value) ? json_real(value) : json_null();
+    char saved[32];
+
+    if (!known || !isfinite(value))
+        return json_null();
+    /* As it will be saved, so that a live page and a later one round it the same way. */
+    snprintf(saved, sizeof saved, "%.*g", TB_JSON_DIGITS, value);
+    return json_real(strtod(saved, NULL));
 }
 
 json_t *tb_json_index(int value)

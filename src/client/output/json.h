@@ -6,7 +6,8 @@
 
 #include <jansson.h>
 
-#define TB_JSON_PRECISION JSON_REAL_PRECISION(12)
+#define TB_JSON_DIGITS    12
+#define TB_JSON_PRECISION JSON_REAL_PRECISION(TB_JSON_DIGITS)
 
 /** Use it for all text from outside: json_string() fails on bytes that are not UTF-8. NULL: null.
  */

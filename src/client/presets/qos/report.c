@@ -186,8 +186,9 @@ static json_t *ping_to_json(const WindowResult *ping)
 {
     if (!was_run(ping))
         return json_null();
-    return json_pack("{si sf sf}", "numPings", ping->numPings, "medianUsec", ping->medianUsec,
-                     "worstUsec", ping->worstUsec);
+    return json_pack("{si so so}", "numPings", ping->numPings, "medianUsec",
+                     tb_json_figure(true, ping->medianUsec), "worstUsec",
+                     tb_json_figure(true, ping->worstUsec));
 }
 
 static json_t *probes_to_json(struct tb_class_tally tally)
