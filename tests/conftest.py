@@ -1,6 +1,43 @@
+import os
+
 import pytest
 
+from support import sanitizers
+
 CTEST_SKIP = 77
+
+
+def pytest_collection_modifyitems(items):
+    if sanitizers.enabled():
+        for item in items:
+            for marker in item.iter_markers("no_sanitizer"):
+                item.add_marker(pytest.mark.skip(f"not under a sanitizer: {marker.args[0]}"))
+
+
+def fail_on_reports(directory):
+    if reports := sanitizers.take_reports(directory):
+        pytest.fail(f"a sanitizer reported:\n{reports}", pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def sanitizer_log(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("sanitizers")
+    if sanitizers.enabled():
+        os.environ.update(sanitizers.settings(directory))
+    return directory
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_report_from_shared_fixtures(sanitizer_log):
+    yield
+    fail_on_reports(sanitizer_log)
+
+
+@pytest.fixture(autouse=True)
+def no_report_from_the_test(sanitizer_log):
+    """Holds whatever status the test expects, and whichever output it ignores."""
+    yield
+    fail_on_reports(sanitizer_log)
 
 
 def pytest_sessionfinish(session, exitstatus):

@@ -58,14 +58,13 @@ def test_probes_report_what_the_gpu_does(tmp_path):
     assert len(log.calls(kernel="tb_empty", blocks=2, threads=64)) == 4 * 600
 
 
+@pytest.mark.no_sanitizer("Python loads the double")
 def test_the_benchmark_compares_like_with_like():
     gpus = gpu_double.cuda(fast=True, local_gbps=4000, host_gbps=1000, cu_gbps=1000)
     command = [sys.executable, "-B", product.SOURCE_DIR / "bench" / "gpu_copy.py",
                "--rounds", "1", "--build", product.BUILD_DIR]
     done = subprocess.run(command, env=product.environment(gpus), text=True, capture_output=True,
                           timeout=120)
-    if "ASan runtime" in done.stderr:
-        pytest.skip("Python cannot load a double that was built with sanitizers")
     ratios = [float(ratio) for ratio in re.findall(r"median ratio ([\d.]+)", done.stdout)]
     # A simulated kernel differs from a copy only by the 2 us of its launch.
     assert ratios == pytest.approx([0.971] * 2 + [0.993] * 2 + [1] * 3, abs=0.002), done

@@ -105,10 +105,9 @@ def build_by_find_package(prefix, directory):
     call("cmake", "--build", directory)
 
 
+@pytest.mark.no_sanitizer("a sanitized library needs a sanitized program")
 @pytest.mark.parametrize("build", [build_by_pkg_config, build_by_find_package])
 def test_the_example_builds_and_measures(prefix, tmp_path, build):
-    if packages.cache_of(product.BUILD_DIR)["TB_SANITIZE"]:
-        pytest.skip("a sanitized library needs a sanitized program")
     build(prefix, tmp_path)
     example = tmp_path / "bandwidth"
     assert re.fullmatch(r"CPU: 16777216 bytes at \d+\.\d+ GB/s\n", call(example))

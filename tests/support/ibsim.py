@@ -55,10 +55,6 @@ class Subnet:
     def __init__(self, env):
         self.dir = Path(env.pop("IBSIM_LAB"))
         self._env = env
-        # The preloaded library reads past a buffer of its own, and libibnetdisc leaks a little.
-        (self.dir / "asan").write_text("interceptor_via_lib:libumad2sim.so\n")
-        self._env["ASAN_OPTIONS"] = ("verify_asan_link_order=0:detect_leaks=0:"
-                                     f"suppressions={self.dir}/asan")
 
     def settings(self, host=None):
         """Puts a process on the subnet. Its working directory must be writable."""

@@ -13,7 +13,8 @@ BUILD_DIR = Path(os.environ.get("TB_TEST_BUILD_DIR", SOURCE_DIR / "build")).reso
 EXECUTABLE = BUILD_DIR / "TransferBench"
 
 # Nothing else is inherited, so a variable in the developer's shell cannot change a result.
-INHERITED = ("PATH", "HOME", "TMPDIR", "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
+INHERITED = ("PATH", "HOME", "TMPDIR",
+             "ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
 
 
 @dataclass

@@ -23,8 +23,7 @@ MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
     "OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_odls_base_sigkill_timeout": 0, "UCX_TLS": "self,sm",
-    # For builds with sanitizers: both libraries leak, and UCX's hooks on mmap clash with theirs.
-    "LSAN_OPTIONS": "detect_leaks=0", "UCX_MEM_EVENTS": "no",
+    "UCX_MEM_EVENTS": "no",  # its hooks on mmap clash with those of the sanitizers
 }
 
 
