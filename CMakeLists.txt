@@ -16,6 +16,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle>=3.3)
 
 # Once installed, a library in an unusual place is still found there, unless LD_LIBRARY_PATH has it.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)

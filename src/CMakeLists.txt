@@ -1,3 +1,6 @@
+# Otherwise CMake pads the search path for installation with an empty entry: the working directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+
 add_library(tb_header INTERFACE)
 target_include_directories(tb_header INTERFACE header)
 target_link_libraries(tb_header INTERFACE m)
@@ -7,7 +10,8 @@ add_library(tb_library STATIC ${library_sources})
 target_include_directories(tb_library PRIVATE .)
 target_compile_definitions(tb_library PRIVATE TB_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(tb_library PUBLIC tb_header
-                                 PRIVATE PkgConfig::HWLOC Threads::Threads ${CMAKE_DL_LIBS})
+                                 PRIVATE PkgConfig::HWLOC PkgConfig::NETTLE Threads::Threads
+                                         ${CMAKE_DL_LIBS})
 
 file(GLOB headers CONFIGURE_DEPENDS header/*.h)
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)

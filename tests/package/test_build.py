@@ -57,7 +57,7 @@ def test_the_kernels_are_those_of_gpu_targets(tree):
 def test_the_program_starts_without_rocm_or_any_variable(tree):
     needed = packages.dynamic_entries(tree / "TransferBench", "NEEDED")
     assert {name.split(".")[0] for name in needed} <= {
-        "libc", "libm", "libdl", "libpthread", "libhwloc", "libjansson"}
+        "libc", "libm", "libdl", "libpthread", "libhwloc", "libjansson", "libnettle"}
     version = call("env", "-i", tree / "TransferBenchCuda", "--version", cwd="/")
     assert "(unknown:unknown)" in version
 

@@ -1,5 +1,6 @@
 """Rank 0's port: who gets in, and that nobody else can stall or spoil a run."""
 
+import hashlib
 import random
 import resource
 import shutil
@@ -11,11 +12,17 @@ from pathlib import Path
 
 import pytest
 
-from support import product
+from support import product, quick
 from support.ranks import (BARRIER, DRIVER, END, HELLO, MPI_SETTINGS, WELCOME, frame, name,
                            read_frame, wait_for)
 
-WORK = ("exchange=5", "report")
+
+def proof(token, speaker, listener):
+    return hashlib.pbkdf2_hmac("sha256", token, speaker + listener, 1)
+
+
+def renumber(hello, rank):
+    return hello[:64] + struct.pack("i", rank) + hello[68:]
 
 
 class Meeting(ExitStack):
@@ -23,12 +30,12 @@ class Meeting(ExitStack):
 
     def __init__(self, num_ranks, **env):
         super().__init__()
-        self.env = product.socket_settings(num_ranks) | env
+        self.env = product.socket_settings(num_ranks) | quick.SETTINGS | env
         self.address = ("127.0.0.1", self.env["TB_MASTER_PORT"])
 
-    def start(self, rank, actions=WORK, launcher=(), **env):
-        process = product.Process(actions, self.env | {"TB_RANK": rank} | env, launcher=launcher,
-                                  program=DRIVER)
+    def start(self, rank, args=quick.COMMAND, launcher=(), program=product.EXECUTABLE, **env):
+        process = product.Process(args, self.env | {"TB_RANK": rank} | env, launcher=launcher,
+                                  program=program)
         self.callback(process.kill)
         return process
 
@@ -40,26 +47,38 @@ class Meeting(ExitStack):
     def connect(self):
         return self.enter_context(socket.create_connection(self.address, timeout=20))
 
-    def hello_of(self, rank):
-        """What a real rank says, heard on a port of our own."""
+    def intercept(self, rank, **env):
+        """A real rank, its connection to a port of our own, and its hello."""
         with socket.create_server(("127.0.0.1", 0)) as server:
             server.settimeout(20)
-            process = self.start(rank, TB_MASTER_PORT=server.getsockname()[1])
-            with server.accept()[0] as connection:
-                body = read_frame(connection).body
-            process.kill()
-        return body
+            process = self.start(rank, TB_MASTER_PORT=server.getsockname()[1], **env)
+            connection = self.enter_context(server.accept()[0])
+        return process, connection, read_frame(connection).body
+
+    def hello_of(self, rank):
+        process, _, hello = self.intercept(rank)
+        process.kill()
+        return hello
+
+    def greet(self, hello):
+        """A connection that has said `hello`, and rank 0's answer."""
+        connection = self.connect()
+        connection.sendall(frame(HELLO, hello))
+        return connection, read_frame(connection)
+
+    def join_with(self, hello):
+        connection, answer = self.greet(hello)
+        connection.sendall(frame(WELCOME, proof(b"", hello, answer.body)))
+        assert read_frame(connection) == (WELCOME, 0, proof(b"", answer.body, hello))
+        return connection
 
     def join_as(self, rank):
-        connection = self.connect()
-        connection.sendall(frame(HELLO, self.hello_of(rank)))
-        assert read_frame(connection).kind == WELCOME
-        return connection
+        return self.join_with(self.hello_of(rank))
 
 
 def assert_all_succeed(*ranks):
     for outcome in product.finish_ranks(ranks):
-        assert outcome.status == 0 and "steps 1," in outcome.out, outcome.out
+        assert outcome.status == 0 and outcome.lines("Test 1:"), outcome.out
 
 
 def test_ranks_may_start_before_rank_0():
@@ -82,6 +101,9 @@ def test_strangers_neither_stall_nor_spoil_a_run(launcher):
                       frame(HELLO, noise.randbytes(392))):
             meeting.connect().sendall(words)
         meeting.connect().close()
+        hello = meeting.hello_of(1)
+        for words in (b"", b"TB", frame(WELCOME, size=2**31 - 1), frame(WELCOME, bytes(32))):
+            meeting.greet(hello)[0].sendall(words)
         assert_all_succeed(host, meeting.start(1), meeting.start(2))
 
 
@@ -100,6 +122,31 @@ def test_a_rank_of_another_job_is_told_why_it_is_refused(env, reason):
         assert reason in host.text() and "secret" not in host.text() + stranger.out
 
 
+def test_the_token_never_travels_and_a_proof_serves_once():
+    with Meeting(2, TB_JOB_TOKEN="secret") as meeting:
+        host = meeting.host()
+        _, overheard, hello = meeting.intercept(1)
+        _, challenge = meeting.greet(hello)
+        overheard.sendall(frame(HELLO, challenge.body))
+        response = read_frame(overheard).body
+        assert response == proof(b"secret", hello, challenge.body)
+        assert b"secret" not in hello + challenge.body
+        replay, _ = meeting.greet(hello)
+        replay.sendall(frame(WELCOME, response))
+        assert b"its TB_JOB_TOKEN is not rank 0's" in read_frame(replay).body
+        assert_all_succeed(host, meeting.start(1))
+
+
+@pytest.mark.parametrize("claimed_rank", (0, 1))
+def test_a_rank_tells_nothing_to_a_rank_0_that_only_echoes(claimed_rank):
+    with Meeting(2, TB_JOB_TOKEN="secret") as meeting:
+        _, connection, hello = meeting.intercept(1)
+        connection.sendall(frame(HELLO, renumber(hello, claimed_rank)))
+        if claimed_rank == 0:
+            connection.sendall(frame(WELCOME, read_frame(connection).body))
+        assert read_frame(connection) is None
+
+
 @pytest.mark.parametrize("alter, reason", [
     (lambda hello: hello[3::-1] + hello[4:], b"its byte order is not rank 0's"),
     (lambda hello: hello[:4] + b"9\x1b".ljust(60, b"\0"), b"it is release 9?, and rank 0 is "),
@@ -107,9 +154,7 @@ def test_a_rank_of_another_job_is_told_why_it_is_refused(env, reason):
 def test_another_release_or_byte_order_is_refused(alter, reason):
     with Meeting(2) as meeting:
         host = meeting.host()
-        connection = meeting.connect()
-        connection.sendall(frame(HELLO, alter(meeting.hello_of(1))))
-        answer = read_frame(connection)
+        _, answer = meeting.greet(alter(meeting.hello_of(1)))
         assert answer.kind == END and answer.body.startswith(reason)
         assert_all_succeed(host, meeting.start(1))
 
@@ -133,12 +178,13 @@ def test_a_second_rank_0_says_that_the_port_is_taken():
 
 
 def test_the_port_closes_once_all_have_joined():
-    with Meeting(2) as meeting:
-        host = meeting.host(actions=("report", "busy=50"))
-        meeting.start(1, actions=("busy=50",))
-        wait_for(lambda: "steps" in host.text())
+    with Meeting(2, NUM_ITERATIONS=0) as meeting:
+        host = meeting.host()
+        meeting.start(1)
+        wait_for(lambda: "NUM_ITERATIONS" in host.text())
         with pytest.raises(ConnectionRefusedError):
             meeting.connect()
+        assert host.popen.poll() is None
 
 
 def test_every_rank_is_told_who_did_not_come():
@@ -191,19 +237,17 @@ def test_an_interrupt_ends_the_wait(rank):
         process = meeting.start(rank)
         wait_for(process.text)
         process.popen.send_signal(signal.SIGINT)
-        assert "interrupted: interrupted" in process.finish(timeout=10).out
+        outcome = process.finish(timeout=10)
+    assert (outcome.status, outcome.lines("[ERROR]")) == (130, ["[ERROR] interrupted"])
 
 
 def test_1024_ranks_fit_under_the_usual_limit_on_open_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with Meeting(1024) as meeting:
-        host = meeting.host(actions=("report",), launcher=("prlimit", "--nofile=1024:"))
+        host = meeting.host(args=("report",), program=DRIVER, launcher=("prlimit", "--nofile=1024:"))
         hello = meeting.hello_of(1)
-        ranks = []
         for rank in range(1, 1024):
-            ranks.append(meeting.connect())
-            ranks[-1].sendall(frame(HELLO, hello[:64] + struct.pack("i", rank) + hello[68:])
-                              + frame(BARRIER))
+            meeting.join_with(renumber(hello, rank)).sendall(frame(BARRIER))
         outcome = host.finish()
     assert outcome.status == 0 and "rank 0 of 1024" in outcome.out
 
@@ -222,8 +266,9 @@ def test_rank_0_advertises_the_interface_that_it_is_given():
 
 
 def start_tasks(program, variables_of):
-    return product.finish_ranks([product.Process(WORK, MPI_SETTINGS | variables_of(rank),
-                                                 program=program) for rank in range(2)])
+    return product.finish_ranks([
+        product.Process(("exchange=5", "report"), MPI_SETTINGS | variables_of(rank),
+                        program=program) for rank in range(2)])
 
 
 def slurm(port, rank_variables=()):

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "platform/ranks/frame.h"
+#include "platform/ranks/hello.h"
 
 static struct tb_bytes encode(struct tb_frame frame)
 {

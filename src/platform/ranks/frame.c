@@ -1,16 +1,9 @@
 #include "platform/ranks/frame.h"
 
-#include "tb_options.h"
-#include "tb_results.h"
-#include "tb_topology.h"
-
 #include <arpa/inet.h>
-#include <stddef.h>
 
-#define FRAME_MAGIC      UINT32_C(0x54427200) /* "TBr", then the kind */
-#define FRAME_KIND_MASK  UINT32_C(0xff)
-#define BYTE_ORDER_MARK  UINT32_C(0x01020304)
-#define PROTOCOL_VERSION 1
+#define FRAME_MAGIC     UINT32_C(0x54427200) /* "TBr", then the kind */
+#define FRAME_KIND_MASK UINT32_C(0xff)
 
 void tb_frame_encode_header(const struct tb_frame *frame,
                             unsigned char header[TB_FRAME_HEADER_BYTES])
@@ -83,54 +76,4 @@ bool tb_parts_take(struct tb_reader *list, int num_ranks, int *rank, struct tb_r
         return false;
     *rank = (int)words[0];
     return take_view(list, words[1], part);
-}
-
-void tb_hello_make(const RankOptions *options, const char *host, struct tb_hello *hello)
-{
-    *hello = (struct tb_hello){
-        .byte_order = BYTE_ORDER_MARK, .rank = options->rank, .num_ranks = options->numRanks};
-    /* Ranks send each other structures as they lie in memory, so the sizes are part of it. */
-    snprintf(hello->release, sizeof hello->release, "%s (protocol %d.%zu.%zu.%zu)", TB_RELEASE,
-             PROTOCOL_VERSION, sizeof(ConfigOptions), sizeof(RankTopology), sizeof(TransferResult));
-    snprintf(hello->host, sizeof hello->host, "%s", host);
-    snprintf(hello->token, sizeof hello->token, "%s",
-             options->jobToken != NULL ? options->jobToken : "");
-}
-
-/* Takes the same time wherever they differ. */
-static bool same_token(const struct tb_hello *one, const struct tb_hello *other)
-{
-    volatile int difference = 0;
-
-    for (size_t i = 0; i < sizeof one->token; i++)
-        difference |= one->token[i] ^ other->token[i];
-    return difference == 0;
-}
-
-tb_status tb_hello_check(const struct tb_frame *frame, const struct tb_hello *own,
-                         struct tb_hello *hello, struct tb_error *err)
-{
-    *hello = (struct tb_hello){0};
-    if (frame->kind != TB_FRAME_HELLO || frame->size < offsetof(struct tb_hello, rank))
-        return tb_error_set(err, TB_ERR_INVALID, "it does not speak as a rank does");
-    memcpy(hello, frame->body, TB_MIN(frame->size, sizeof *hello));
-    tb_frame_copy_text(hello->release, sizeof hello->release, hello->release,
-                       sizeof hello->release);
-    tb_frame_copy_text(hello->host, sizeof hello->host, hello->host, sizeof hello->host);
-    if (hello->byte_order != own->byte_order)
-        return tb_error_set(err, TB_ERR_INVALID, "its byte order is not rank 0's");
-    if (strcmp(hello->release, own->release) != 0 || frame->size != sizeof *hello)
-        return tb_error_set(err, TB_ERR_INVALID, "it is release %s, and rank 0 is %s",
-                            hello->release, own->release);
-    if (!same_token(hello, own))
-        return tb_error_set(err, TB_ERR_INVALID,
-                            "it belongs to another job (its TB_JOB_TOKEN is not rank 0's)");
-    if (hello->num_ranks != own->num_ranks)
-        return tb_error_set(err, TB_ERR_INVALID,
-                            "it belongs to a job of %d ranks, and rank 0 to one of %d",
-                            hello->num_ranks, own->num_ranks);
-    if (hello->rank < 1 || hello->rank >= own->num_ranks)
-        return tb_error_set(err, TB_ERR_INVALID, "it calls itself rank %d, not one from 1 to %d",
-                            hello->rank, own->num_ranks - 1);
-    return TB_OK;
 }

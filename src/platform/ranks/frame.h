@@ -14,7 +14,7 @@
 
 enum tb_frame_kind {
     TB_FRAME_HELLO,   /* struct tb_hello */
-    TB_FRAME_WELCOME, /* rank 0's host */
+    TB_FRAME_WELCOME, /* struct tb_proof */
     TB_FRAME_ALIVE,
     TB_FRAME_END,   /* why the job is over, or why a rank is refused */
     TB_FRAME_LEAVE, /* value: the steps taken */
@@ -62,21 +62,5 @@ tb_status tb_parts_append(struct tb_bytes *list, int rank, const void *data, siz
 
 /** Takes the next part, which borrows from @p list; false if malformed. */
 bool tb_parts_take(struct tb_reader *list, int num_ranks, int *rank, struct tb_reader *part);
-
-/** What a rank says on connecting. The members up to `release` are the same in every release. */
-struct tb_hello {
-    uint32_t byte_order;
-    char release[60];
-    int32_t rank;
-    int32_t num_ranks;
-    char host[TB_FRAME_HOST_BYTES];
-    char token[TB_MAX_TOKEN_LENGTH + 1];
-};
-
-void tb_hello_make(const RankOptions *options, const char *host, struct tb_hello *hello);
-
-/** Reads a newcomer's hello, and refuses one who does not belong to the job of @p own. */
-tb_status tb_hello_check(const struct tb_frame *frame, const struct tb_hello *own,
-                         struct tb_hello *hello, struct tb_error *err);
 
 #endif

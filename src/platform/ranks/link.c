@@ -34,6 +34,14 @@ void tb_link_send(struct tb_link *link, struct tb_frame frame)
     tb_link_flush(link);
 }
 
+bool tb_link_send_now(struct tb_link *link, struct tb_frame frame)
+{
+    tb_link_send(link, frame);
+    if (link->num_queued > 0)
+        tb_link_close(link);
+    return link->is_open;
+}
+
 static ssize_t send_rest_of_first(const struct tb_link *link)
 {
     const struct tb_frame *frame = &link->queue[0];

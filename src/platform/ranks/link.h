@@ -4,7 +4,7 @@
 
 #include "platform/ranks/frame.h"
 
-/* A greeting or a sign of life, a step, and the two ways to part. */
+/* A sign of life, a step, and the two ways to part. */
 #define TB_LINK_MAX_QUEUED 4
 
 /** Starts zeroed, which is closed. */
@@ -27,8 +27,10 @@ void tb_link_close(struct tb_link *link);
 /** Queues a frame, whose body must last until it is sent, and sends what fits. */
 void tb_link_send(struct tb_link *link, struct tb_frame frame);
 
-/** Sends what fits. A broken connection is left for tb_link_read() to find, after any last words.
- */
+/** Sends a greeting, for which a new connection always has room, or else closes the link. */
+bool tb_link_send_now(struct tb_link *link, struct tb_frame frame);
+
+/** Sends what fits. tb_link_read() finds a broken connection, after any last words. */
 void tb_link_flush(struct tb_link *link);
 
 /** Whether the peer's host has acknowledged all that was queued, or the link is closed. */

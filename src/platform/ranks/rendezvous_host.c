@@ -1,5 +1,6 @@
 #include "platform/clock.h"
 #include "platform/log.h"
+#include "platform/ranks/hello.h"
 #include "platform/ranks/listener.h"
 #include "platform/ranks/rendezvous.h"
 #include "platform/ranks/star.h"
@@ -11,15 +12,17 @@
 
 #define MAX_LOGGED_REFUSALS 10
 
-/* A connection that has not yet said who it is. */
+/* A connection that has not yet proved who it is. */
 struct guest {
     struct tb_link link;
     char address[INET_ADDRSTRLEN];
+    bool is_challenged;
+    struct tb_hello hello, answer;
 };
 
 struct lobby {
     struct tb_job *job;
-    int send_sleep_usec;
+    const RankOptions *options;
     struct tb_hello own;
     int listener;
     struct guest *guests;   /* oldest first */
@@ -39,39 +42,70 @@ static void refuse(struct lobby *lobby, struct guest *guest, const struct tb_err
     tb_link_close(&guest->link);
 }
 
-static tb_status check_guest(const struct lobby *lobby, const struct tb_frame *frame,
-                             struct tb_hello *hello, struct tb_error *reason)
+static tb_status challenge(struct lobby *lobby, struct guest *guest, const struct tb_frame *frame,
+                           struct tb_error *err)
 {
-    TB_TRY(tb_hello_check(frame, &lobby->own, hello, reason));
-    if (lobby->job->peers[hello->rank].state != TB_PEER_ABSENT)
-        return tb_error_set(reason, TB_ERR_INVALID, "%s has already joined",
-                            tb_job_name(lobby->job, hello->rank).text);
+    struct tb_error reason;
+
+    if (tb_hello_check(frame, &lobby->own, &guest->hello, &reason) != TB_OK) {
+        refuse(lobby, guest, &reason);
+        return TB_OK;
+    }
+    guest->answer = lobby->own;
+    TB_TRY(tb_hello_renew(&guest->answer, err));
+    guest->is_challenged = tb_link_send_now(
+        &guest->link, (struct tb_frame){TB_FRAME_HELLO, 0, &guest->answer, sizeof guest->answer});
     return TB_OK;
+}
+
+static tb_status check_guest(const struct lobby *lobby, const struct guest *guest,
+                             const struct tb_frame *frame, struct tb_error *reason)
+{
+    struct tb_proof due = tb_proof_make(lobby->options->jobToken, &guest->hello, &guest->answer);
+
+    if (!tb_proof_is_in(frame, &due))
+        return tb_error_set(reason, TB_ERR_INVALID,
+                            "it belongs to another job (its TB_JOB_TOKEN is not rank 0's)");
+    if (lobby->job->peers[guest->hello.rank].state != TB_PEER_ABSENT)
+        return tb_error_set(reason, TB_ERR_INVALID, "%s has already joined",
+                            tb_job_name(lobby->job, guest->hello.rank).text);
+    return TB_OK;
+}
+
+static tb_status admit(struct lobby *lobby, struct guest *guest, const struct tb_frame *frame,
+                       struct tb_error *err)
+{
+    const struct tb_hello *hello = &guest->hello;
+    struct tb_proof proof = tb_proof_make(lobby->options->jobToken, &guest->answer, hello);
+    struct tb_error reason;
+
+    if (check_guest(lobby, guest, frame, &reason) != TB_OK) {
+        refuse(lobby, guest, &reason);
+        return TB_OK;
+    }
+    if (!tb_link_send_now(&guest->link,
+                          (struct tb_frame){TB_FRAME_WELCOME, 0, &proof, sizeof proof}))
+        return TB_OK;
+    tb_job_admit(lobby->job, hello->rank, hello->host, sizeof hello->host);
+    lobby->num_missing--;
+    return tb_star_attach(lobby->job, hello->rank, &guest->link, err);
 }
 
 /* Leaves the guest's link open only if it has more to say. */
 static tb_status hear_guest(struct lobby *lobby, struct guest *guest, struct tb_error *err)
 {
-    struct tb_job *job = lobby->job;
-    struct tb_frame frame = {0};
     struct tb_error reason;
-    struct tb_hello hello;
 
-    if (tb_link_read(&guest->link, &reason) != TB_OK) {
+    if (tb_link_read(&guest->link, &reason) != TB_OK)
         tb_link_close(&guest->link);
-        return TB_OK;
+    while (guest->link.is_open) {
+        struct tb_frame frame = {0}; /* a malformed one stays empty, and is refused as such */
+
+        if (tb_link_take(&guest->link, TB_FRAME_MAX_NOTICE, &frame) == TB_FRAME_PARTIAL)
+            break;
+        TB_TRY((guest->is_challenged ? admit : challenge)(lobby, guest, &frame, err));
     }
-    if (tb_link_take(&guest->link, TB_FRAME_MAX_NOTICE, &frame) == TB_FRAME_PARTIAL)
-        return TB_OK;
-    if (check_guest(lobby, &frame, &hello, &reason) != TB_OK) {
-        refuse(lobby, guest, &reason);
-        return TB_OK;
-    }
-    tb_link_send(&guest->link,
-                 (struct tb_frame){TB_FRAME_WELCOME, 0, job->host, strlen(job->host)});
-    tb_job_admit(job, hello.rank, hello.host, sizeof hello.host);
-    lobby->num_missing--;
-    return tb_star_attach(job, hello.rank, &guest->link, err);
+    return TB_OK;
 }
 
 static void forget_closed_guests(struct lobby *lobby)
@@ -84,8 +118,7 @@ static void forget_closed_guests(struct lobby *lobby)
     lobby->num_guests = kept;
 }
 
-/* Ranks speak at once, so the oldest guest is the least likely to be one; and a rank tries again.
- */
+/* Ranks speak at once and try again, so the oldest guest is the one to do without. */
 static void evict_oldest_guest(struct lobby *lobby)
 {
     tb_link_close(&lobby->guests[0].link);
@@ -114,7 +147,8 @@ static tb_status accept_guest(struct lobby *lobby, struct tb_error *err)
     if (lobby->num_guests >= lobby->num_missing + TB_LISTENER_SPARE)
         evict_oldest_guest(lobby);
     guest = &lobby->guests[lobby->num_guests++];
-    tb_link_open(&guest->link, fd, lobby->send_sleep_usec);
+    *guest = (struct guest){0};
+    tb_link_open(&guest->link, fd, lobby->options->sendSleepUsec);
     inet_ntop(AF_INET, &from.sin_addr, guest->address, sizeof guest->address);
     return TB_OK;
 }
@@ -182,7 +216,7 @@ tb_status tb_rendezvous_host(struct tb_job *job, const RankOptions *options, str
     size_t capacity = (size_t)job->num_ranks + TB_LISTENER_SPARE;
     struct lobby lobby = {
         .job = job,
-        .send_sleep_usec = options->sendSleepUsec,
+        .options = options,
         .guests = tb_array_new(capacity, sizeof *lobby.guests),
         .watched = tb_array_new(capacity, sizeof *lobby.watched),
         .num_missing = job->num_ranks - 1,

@@ -1,5 +1,6 @@
 #include "platform/clock.h"
 #include "platform/log.h"
+#include "platform/ranks/hello.h"
 #include "platform/ranks/rendezvous.h"
 #include "platform/ranks/star.h"
 
@@ -12,8 +13,7 @@
 /* A name may have several addresses, and one that swallows packets must not use up the time. */
 #define MAX_CONNECT_NS (5 * TB_NS_PER_SEC)
 
-/* Here TB_ERR_UNREACHABLE means "not yet": rank 0 may start, or its name appear, after this rank.
- */
+/* Here TB_ERR_UNREACHABLE means "not yet": rank 0, or its name, may appear after this rank. */
 struct caller {
     struct tb_job *job;
     const RankOptions *options;
@@ -58,29 +58,56 @@ static tb_status dial(struct caller *caller, const struct addrinfo *address, str
     return cause == 0 ? TB_OK : tb_error_set(err, TB_ERR_UNREACHABLE, "%s", strerror(cause));
 }
 
-static tb_status greet(struct caller *caller, struct tb_error *err)
+static tb_status not_rank_0(struct tb_error *err)
+{
+    return tb_error_set(err, TB_ERR_UNREACHABLE, "another program has that port");
+}
+
+/* Waits for an answer of the same kind and size. */
+static tb_status ask(struct caller *caller, struct tb_frame question, struct tb_frame *answer,
+                     struct tb_error *err)
 {
     struct tb_link *link = &caller->link;
     char reason[TB_MESSAGE_BYTES];
     enum tb_frame_state state;
-    struct tb_frame answer;
 
-    tb_link_send(link, (struct tb_frame){TB_FRAME_HELLO, 0, &caller->hello, sizeof caller->hello});
-    while ((state = tb_link_take(link, TB_FRAME_MAX_NOTICE, &answer)) == TB_FRAME_PARTIAL) {
+    if (!tb_link_send_now(link, question))
+        return tb_error_set(err, TB_ERR_UNREACHABLE, "its connection closed");
+    while ((state = tb_link_take(link, TB_FRAME_MAX_NOTICE, answer)) == TB_FRAME_PARTIAL) {
         TB_TRY(await(caller->job, link->fd, POLLIN, caller->deadline_ns, err));
         if (tb_link_read(link, err) != TB_OK)
             return err->status = TB_ERR_UNREACHABLE;
     }
-    if (state == TB_FRAME_WHOLE && answer.kind == TB_FRAME_END) {
-        tb_frame_copy_text(answer.body, answer.size, reason, sizeof reason);
+    if (state == TB_FRAME_WHOLE && answer->kind == TB_FRAME_END) {
+        tb_frame_copy_text(answer->body, answer->size, reason, sizeof reason);
         return tb_error_set(err, TB_ERR_RANKS, "rank 0 at %s:%d refused rank %d: %s",
                             caller->options->masterAddr, caller->options->masterPort,
                             caller->job->rank, reason);
     }
-    if (state != TB_FRAME_WHOLE || answer.kind != TB_FRAME_WELCOME || link->num_queued > 0)
-        return tb_error_set(err, TB_ERR_UNREACHABLE, "another program has that port");
-    tb_job_admit(caller->job, 0, answer.body, answer.size);
-    return tb_star_attach(caller->job, 0, link, err);
+    if (state != TB_FRAME_WHOLE || answer->kind != question.kind || answer->size != question.size)
+        return not_rank_0(err);
+    return TB_OK;
+}
+
+static tb_status greet(struct caller *caller, struct tb_error *err)
+{
+    const char *token = caller->options->jobToken;
+    struct tb_hello *own = &caller->hello, theirs;
+    struct tb_frame answer;
+    struct tb_proof proof;
+
+    TB_TRY(tb_hello_renew(own, err));
+    TB_TRY(ask(caller, (struct tb_frame){TB_FRAME_HELLO, 0, own, sizeof *own}, &answer, err));
+    memcpy(&theirs, answer.body, sizeof theirs);
+    if (theirs.rank != 0) /* an echo, as from a socket that has connected to itself */
+        return not_rank_0(err);
+    proof = tb_proof_make(token, own, &theirs);
+    TB_TRY(ask(caller, (struct tb_frame){TB_FRAME_WELCOME, 0, &proof, sizeof proof}, &answer, err));
+    proof = tb_proof_make(token, &theirs, own);
+    if (!tb_proof_is_in(&answer, &proof))
+        return tb_error_set(err, TB_ERR_UNREACHABLE, "what answers does not know TB_JOB_TOKEN");
+    tb_job_admit(caller->job, 0, theirs.host, sizeof theirs.host);
+    return tb_star_attach(caller->job, 0, &caller->link, err);
 }
 
 static tb_status call_each_address(struct caller *caller, struct tb_error *err)

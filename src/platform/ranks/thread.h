@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-/** The thread leaves SIGINT and SIGTERM to the caller's threads, whose waits they should end. */
+/** The thread leaves requests to stop to the caller's threads, whose waits they should end. */
 static inline tb_status tb_ranks_start_thread(void *(*run)(void *), void *argument,
                                               pthread_t *thread, struct tb_error *err)
 {
@@ -17,6 +17,7 @@ static inline tb_status tb_ranks_start_thread(void *(*run)(void *), void *argume
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGINT);
     sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
     cause = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -1,0 +1,39 @@
+"""Nothing is loaded from the working directory, which on a cluster is often shared."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from support import product, quick
+from support.ranks import MPI_SETTINGS, MPIS, mpirun
+
+MODULES = sorted(product.BUILD_DIR.glob("transferbench-*.so"))
+
+
+@pytest.mark.parametrize("path", [product.EXECUTABLE, product.BUILD_DIR / "libtransferbench.so",
+                                  *MODULES], ids=lambda path: path.name)
+def test_no_search_path_has_an_empty_or_relative_entry(path):
+    dynamic = subprocess.check_output(["readelf", "--dynamic", path], text=True)
+    paths = re.findall(r"\((?:RPATH|RUNPATH)\).*\[(.*)\]", dynamic)
+    assert "(NEEDED)" in dynamic
+    assert [entry for path in paths for entry in path.split(":") if entry[:1] != "/"] == []
+
+
+@pytest.mark.parametrize("mpi", (None, *MPIS))
+def test_the_loader_tries_no_relative_path(mpi, tmp_path):
+    launcher = (*(mpirun(mpi, 2) if mpi else ()), "env", "LD_DEBUG=libs",
+                f"LD_DEBUG_OUTPUT={tmp_path}/loader")
+    outcome = product.run(*quick.COMMAND, env=MPI_SETTINGS, launcher=launcher, cwd=tmp_path)
+    log = "".join(path.read_text() for path in tmp_path.glob("loader.*"))
+    assert outcome.status == 0 and f"transferbench-{mpi or 'verbs'}.so" in log
+    assert re.findall(r"trying file=([^/].*)", log) == []
+
+
+def test_modules_in_the_working_directory_are_not_found(tmp_path):
+    (tmp_path / "bin").mkdir()
+    program = shutil.copy(product.EXECUTABLE, tmp_path / "bin")
+    outcome = product.run(program=program, cwd=product.BUILD_DIR)
+    assert f"transferbench-verbs.so was not built, or is not installed with {tmp_path}/bin" \
+        in outcome.out
