@@ -33,4 +33,7 @@ include(Package)
 if(TB_BUILD_TESTS)
     enable_testing()
     add_subdirectory(tests)
+else()
+    # For scripts/hardware-check.
+    add_subdirectory(tests/gpu EXCLUDE_FROM_ALL)
 endif()

@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """Compares the NIC executor with perftest's ib_write_bw and ib_read_bw, in interleaved runs.
 
-Runs between two NICs of this machine, in host memory, as two processes. Both programs get the
-same request size, queue pairs, ACK timeout, GID and number of timed bytes. Without RDMA hardware:
+Runs between two NICs, as two processes. Both programs get the same memory, request size, queue
+pairs, ACK timeout, GIDs, class, level and number of timed bytes. Without RDMA hardware:
 
     scripts/roce-lab --nodes 1 --nics 2 --cpus 2 --timeout 900 -- bench/nic_rate.py rxe0 rxe1
+
+Exits with 77 if perftest is missing, or was built without support for the memory.
 """
 
 import argparse
@@ -16,58 +18,107 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import hosts
 import interleave
 
 ACK_TIMEOUT_CODE = 18
 PERFTEST_PORT = 18515
+PERFTEST_SEC = 120
+PERFTEST_RUNTIMES = {"hip": "rocm", "cuda": "cuda"}
+
+
+def output_of(done: hosts.Done, program: str) -> str:
+    if done.status != 0:
+        sys.exit(f"{program} exited with {done.status}:\n{done.output}")
+    return done.output
+
+
+def run_ours(options: argparse.Namespace, verb: str) -> Any:
+    executor = "R0I0.0" if verb == "write" else "R1I0.0"
+    src, dst = [f"G{gpu}" for gpu in options.gpus] if options.gpus else ["C0", "C0"]
+    command = [options.build / "TransferBench", "cmdline", options.bytes,
+               f"1 {options.queue_pairs} (R0{src}->{executor}->R1{dst})"]
+    common = {"NIC_CHUNK_BYTES": options.request_bytes, "NIC_QP_TIMEOUT": ACK_TIMEOUT_CODE,
+              "NUM_WARMUPS": 1, "NUM_ITERATIONS": options.iterations}
+    if options.gid is not None:
+        common["IB_GID_INDEX"] = options.gid
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory) / "result.json"
+        settings = [common | {"OUTPUT_JSON": path, "TB_NIC_FILTER": f"^{re.escape(nic)}$"}
+                    for nic in (options.source, options.destination)]
+        for rank in hosts.run_two_ranks(options.peer, command, settings):
+            output_of(rank, "TransferBench")
+        return json.loads(path.read_text())
 
 
 def ours(options: argparse.Namespace, verb: str) -> float:
-    executor = "R0I0.0" if verb == "write" else "R1I0.0"
-    command = [options.build / "TransferBench", "cmdline", options.bytes,
-               f"1 {options.queue_pairs} (R0C0->{executor}->R1C0)"]
-    with tempfile.TemporaryDirectory() as directory, ThreadPoolExecutor() as pool:
-        path = Path(directory) / "result.json"
-        common = {"TB_NUM_RANKS": 2, "TB_MASTER_ADDR": "127.0.0.1", "OUTPUT_JSON": path,
-                  "NIC_CHUNK_BYTES": options.request_bytes, "NIC_QP_TIMEOUT": ACK_TIMEOUT_CODE,
-                  "IB_GID_INDEX": options.gid, "NUM_WARMUPS": 1,
-                  "NUM_ITERATIONS": options.iterations}
-        ranks = [pool.submit(interleave.output_of, command,
-                             common | {"TB_RANK": rank, "TB_NIC_FILTER": re.escape(nic)})
-                 for rank, nic in enumerate((options.source, options.destination))]
-        for rank in ranks:
-            rank.result()
-        result = json.loads(path.read_text())
-    return float(result["tests"][0]["transfers"][0]["avgBandwidthGbPerSec"])
+    return float(run_ours(options, verb)["tests"][0]["transfers"][0]["avgBandwidthGbPerSec"])
 
 
-def is_listening(port: int) -> bool:
-    tables = "".join(path.read_text() for path in Path("/proc/net").glob("tcp*"))
+def perftest_end(options: argparse.Namespace, result: Any, rank: int) -> list[str]:
+    """The options that give one side of perftest what that rank of TransferBench used."""
+    link = result["tests"][0]["transfers"][0]["link"]
+    end = link[("src", "dst")[rank]]
+    words = [f"--ib-dev={end['nic']}", f"--ib-port={end['port']}", f"--sl={end['serviceLevel']}",
+             f"--pkey_index={link['pkeyIndex']}"]
+    if link["linkLayer"] == "ethernet":
+        words += [f"--gid-index={end['gid']['index']}", f"--tclass={link['trafficClass']}"]
+    if options.gpus:
+        runtime = PERFTEST_RUNTIMES[result["topology"]["ranks"][rank]["gpuRuntime"]]
+        words.append(f"--use_{runtime}={options.gpus[rank]}")
+        if end["registration"] == "dmabuf":
+            words.append(f"--use_{runtime}_dmabuf")
+    return words
+
+
+def require_perftest(host: hosts.Host, words: list[str]) -> None:
+    usage = host.run(["ib_write_bw", "--help"], seconds=PERFTEST_SEC)
+    names = [word.partition("=")[0] for word in words if word.startswith("--use_")]
+    problems = [f"was built without {name}" for name in names if name not in usage.output]
+    if usage.status == hosts.NOT_FOUND:
+        problems = ["is not installed"]
+    if problems:
+        print(f"perftest on {host.ssh_name or 'this machine'} {problems[0]}")
+        sys.exit(hosts.CANNOT_RUN)
+
+
+def is_listening(host: hosts.Host, port: int) -> bool:
+    tables = host.run(["cat", "/proc/net/tcp", "/proc/net/tcp6"], seconds=PERFTEST_SEC).output
     return re.search(rf":{port:04X} 0+:0000 0A ", tables) is not None
 
 
-def perftest(options: argparse.Namespace, verb: str) -> float:
+def perftest(options: argparse.Namespace, verb: str, ends: list[list[str]]) -> float:
     requests = options.bytes * options.iterations // options.request_bytes // options.queue_pairs
     command = [f"ib_{verb}_bw", "--CPU-freq", "--noPeak", "--perform_warm_up",
                f"--port={PERFTEST_PORT}", f"--size={options.request_bytes}", f"--iters={requests}",
-               f"--qp={options.queue_pairs}", f"--qp-timeout={ACK_TIMEOUT_CODE}",
-               f"--gid-index={options.gid}"]
-    active, passive = options.source, options.destination
-    if verb == "read":
-        active, passive = passive, active
+               f"--qp={options.queue_pairs}", f"--qp-timeout={ACK_TIMEOUT_CODE}"]
+    # perftest's client is the side that posts the requests.
+    machines = [hosts.HERE, options.peer]
+    client, server = (0, 1) if verb == "write" else (1, 0)
+    address = options.peer.address() if server == 1 else hosts.address_from(options.peer)
     with ThreadPoolExecutor() as pool:
-        server = pool.submit(interleave.output_of, [*command, f"--ib-dev={passive}"], timeout=120)
-        while not is_listening(PERFTEST_PORT) and not server.done():
+        serving = pool.submit(machines[server].run, command + ends[server], seconds=PERFTEST_SEC)
+        while not is_listening(machines[server], PERFTEST_PORT) and not serving.done():
             time.sleep(0.05)
-        if server.done():
-            server.result()
-        output = interleave.output_of([*command, f"--ib-dev={active}", "127.0.0.1"], timeout=120)
+        if serving.done():
+            output_of(serving.result(), "perftest's server")
+        done = machines[client].run([*command, *ends[client], address], seconds=PERFTEST_SEC)
+        output = output_of(done, "perftest's client")
     row = re.search(rf"^ {options.request_bytes}\s+\d+\s+\S+\s+(\S+)", output, re.MULTILINE)
     if row is None:
         sys.exit(f"no result in:\n{output}")
     # perftest's "MB" is 2^20 bytes.
     return float(row[1]) * 2**20 / 1e9
+
+
+def compare(options: argparse.Namespace, verb: str, ends: list[list[str]]) -> bool:
+    figures = interleave.measure({"ours": partial(ours, options, verb),
+                                  "perftest": partial(perftest, options, verb, ends)},
+                                 options.rounds)
+    return interleave.report(f"TransferBench over ib_{verb}_bw", figures["ours"],
+                             figures["perftest"], "GB/s", at_least=0.98)
 
 
 def main() -> int:
@@ -80,15 +131,20 @@ def main() -> int:
                                    ("queue-pairs", 1, "queue pairs")):
         parser.add_argument(f"--{name}", type=interleave.positive, default=default,
                             help=f"{meaning} (default: {default})")
-    parser.add_argument("--gid", type=int, default=1, help="GID index of both NICs (default: 1)")
+    parser.add_argument("--gid", type=int, help="GID index of both NICs (default: each one's best)")
+    parser.add_argument("--gpus", type=int, nargs=2, metavar=("SOURCE", "DESTINATION"),
+                        help="use the memory of these GPUs (default: host memory)")
+    parser.add_argument("--peer", type=hosts.Host, default=hosts.HERE, metavar="HOST",
+                        help="machine of the destination, over ssh (default: this one)")
     options = parser.parse_args()
+    hosts.stop_on_signals()
 
-    met = []
-    for verb in ("write", "read"):
-        figures = interleave.measure({"ours": partial(ours, options, verb),
-                                      "perftest": partial(perftest, options, verb)}, options.rounds)
-        met.append(interleave.report(f"TransferBench over ib_{verb}_bw", figures["ours"],
-                                     figures["perftest"], "GB/s", at_least=0.98))
+    result = run_ours(options, "write")
+    ends = [perftest_end(options, result, rank) for rank in (0, 1)]
+    for host, words in zip((hosts.HERE, options.peer), ends):
+        require_perftest(host, words)
+        print("perftest gets", *words, flush=True)
+    met = [compare(options, verb, ends) for verb in ("write", "read")]
     return 0 if all(met) else 1
 
 

@@ -1,0 +1,102 @@
+"""scripts/hardware-check on simulated GPUs and NICs. The lab runs its perftest steps."""
+
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support import doubles, gpu_double, product
+from support.hardware_check import QUICK, SCRIPT, Archive
+from support.verbs_double import Fabric, nic
+
+FEW = {"NUM_ITERATIONS": 1, "NUM_WARMUPS": 0, "PREWARM_MSEC": 0, "BLOCKSIZES": 256, "UNROLLS": 4,
+       "NIC_WINDOW_SEC": 0.1}
+GPU_STEPS = {"gpu-model", "gpu-contents", "gpu-export", "gpu-probes", "smoketest", "p2p", "hbm"}
+
+
+def start(tmp_path, env, *options):
+    return product.Process([*QUICK, "--output", tmp_path / "a b.tgz", *options], FEW | env,
+                           program=SCRIPT)
+
+
+def check(tmp_path, env, *options):
+    outcome = start(tmp_path, env, *options).finish(300)
+    assert not outcome.err
+    return outcome.status, Archive(tmp_path / "a b.tgz")
+
+
+def stand_in(tmp_path, name, script):
+    """Settings under which the command `name` is this script."""
+    (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / name).chmod(0o755)
+    return {"PATH": f"{tmp_path}:{product.environment({})['PATH']}"}
+
+
+def test_a_machine_without_devices_is_no_pass(tmp_path):
+    status, archive = check(tmp_path, Fabric(tmp_path).node().settings)
+    assert status == 2
+    assert archive.outcomes == {"topology": "passed", "gpu": "not run", "nic": "not run"}
+    assert "Linux" in archive.files["host0-system.txt"]
+
+
+def test_the_main_job_runs_from_gpu_memory(tmp_path):
+    node = Fabric(tmp_path).node(nic(), env=gpu_double.hip(1, cus=8, host_access=True))
+    old_perftest = stand_in(tmp_path, "ib_write_bw", "echo --use_cuda; test $1 = --help")
+    status, archive = check(tmp_path, node.settings | old_perftest | {"NIC_TRAFFIC_CLASS": 128})
+
+    assert archive.steps("passed") == GPU_STEPS | {
+        "topology", "nicp2p-host", "nicp2p-gpu-write", "nicp2p-gpu-read"}, archive.summary
+    assert (status, archive.steps("FAILED")) == (1, {"perftest-host"})
+    assert archive.steps("not run") == {"nicqos, qualify", "perftest-gpu"}
+    assert "perftest on this machine was built without --use_rocm\n" in archive.summary
+    assert "Settings: NIC_TRAFFIC_CLASS=128 NIC_WINDOW_SEC=0.1\n" in archive.summary
+    for step, expected in {"host": ("write", "host"), "gpu-write": ("write", "dmabuf"),
+                           "gpu-read": ("read", "dmabuf")}.items():
+        link = archive.json(f"nicp2p-{step}")["tests"][0]["transfers"][0]["link"]
+        assert (link["operation"], link["src"]["registration"]) == expected
+        assert link["trafficClass"] == 128
+
+
+def test_a_gpu_that_corrupts_fails_and_the_later_steps_run(tmp_path):
+    node = Fabric(tmp_path).node(env=gpu_double.hip(1, cus=8, host_access=True, corrupts=True))
+    status, archive = check(tmp_path, node.settings)
+    assert status == 1
+    assert archive.steps("FAILED") >= {"gpu-model", "smoketest"}
+    assert archive.outcomes["hbm"] == "passed"
+
+
+def test_a_peer_that_cannot_be_reached_is_named_at_once(tmp_path):
+    ssh = stand_in(tmp_path, "ssh", r"printf 'no route to %s\033[2J\n' $4; exit 255")
+    status, archive = check(tmp_path, doubles.combine(gpu_double.none(), ssh), "--peer", "far")
+    assert (status, archive.outcomes) == (1, {"peer": "FAILED"})
+    assert "no route to far?[2J\n" in archive.summary
+
+
+@pytest.mark.parametrize("by_signal", [False, True])
+def test_a_step_that_hangs_is_ended_and_the_file_is_written(tmp_path, by_signal):
+    stuck = tmp_path / "pid"
+    stand_in(tmp_path, "TransferBench", f"echo $$ >'{stuck}.new'; mv '{stuck}.new' '{stuck}'\n"
+                                        "exec sleep 600")
+    process = start(tmp_path, {}, "--build", tmp_path, "--timeout", 60 if by_signal else 1)
+    deadline = time.monotonic() + 60
+    if by_signal:
+        while not stuck.exists() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        process.popen.send_signal(signal.SIGTERM)
+    assert process.finish().status == (130 if by_signal else 1)
+    assert ("Interrupted" if by_signal else "out of time") in Archive(tmp_path / "a b.tgz").summary
+    deadline = time.monotonic() + 10
+    while Path("/proc", stuck.read_text().strip()).exists():
+        assert time.monotonic() < deadline, "the step is still running"
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("options, message", [
+    (["--size", "lots"], "'lots' is not a size such as"),
+    (["--output", "/nowhere/file"], "cannot write /nowhere/file"),
+])
+def test_bad_options_are_refused_before_any_step(tmp_path, options, message):
+    outcome = start(tmp_path, {}, *options).finish()
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
