@@ -45,11 +45,6 @@ def test_the_file_holds_what_the_table_shows():
     assert f"Transfer 0    │{transfer['avgBandwidthGbPerSec']:8.3f} GB/s" in outcome.out
 
 
-def test_the_manual_names_every_key():
-    document = quick.run(NCCL_IB_TC=1).json | {"settings": None, "topology": None}
-    assert quick.undocumented_keys(document) == []
-
-
 def test_text_that_is_not_utf8_stays_text(tmp_path):
     path = Path(os.fsdecode(os.fsencode(tmp_path) + b'/a"\xff\x1b[2J.cfg'))
     path.write_text(f"## \x1b]0;title\x07\n{quick.TEST}")

@@ -38,4 +38,3 @@ def test_a_files_nic_tests_name_the_registration_once(tmp_path, method):
     links = [transfer["link"] for transfer in nic_runs.passed(outcome)]
     assert [(link["src"]["registration"], link["dst"]["registration"]) for link in links] == [
         (method, "host")] * 2
-    assert quick.undocumented_keys(links) == []

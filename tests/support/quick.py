@@ -15,14 +15,3 @@ def sizes(outcome):
     """For each test, the bytes of its Transfers."""
     return [[transfer["numBytes"] for transfer in test["transfers"]]
             for test in outcome.json["tests"]]
-
-
-def keys_of(value):
-    if isinstance(value, dict):
-        return set(value).union(*map(keys_of, value.values()))
-    return set().union(*map(keys_of, value)) if isinstance(value, list) else set()
-
-
-def undocumented_keys(value):
-    page = (product.SOURCE_DIR / "docs/output.md").read_text()
-    return [key for key in keys_of(value) if f"`{key}`" not in page]

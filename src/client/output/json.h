@@ -1,4 +1,4 @@
-/* Values as docs/output.md spells them. Each returns a new reference, for "o" in json_pack(). */
+/* Values as docs/json.md spells them. Each returns a new reference, for "o" in json_pack(). */
 #ifndef TB_CLIENT_OUTPUT_JSON_H
 #define TB_CLIENT_OUTPUT_JSON_H
 
