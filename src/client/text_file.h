@@ -5,6 +5,7 @@
 #include "tb_array.h"
 
 #define TB_MAX_FILE_BYTES ((size_t)256 << 20)
+#define TB_MAX_LINE_BYTES ((size_t)64 << 20)
 
 /** Starts zeroed. */
 struct tb_text_file {
@@ -13,7 +14,11 @@ struct tb_text_file {
     int line_number; /* of the line last returned, from 1 */
 };
 
-/** Reads it whole. Refuses binary data, and more than TB_MAX_FILE_BYTES; messages name the path. */
+/** Opens a file or a pipe. Refuses UTF-16, and a pipe that nothing writes to. */
+tb_status tb_text_stream_open(const char *path, FILE **stream, struct tb_error *err);
+
+/** Reads it whole. Refuses binary data, and a file or line past its limit; messages name the path.
+ */
 tb_status tb_text_file_read(struct tb_text_file *file, const char *path, struct tb_error *err);
 
 /** The next line without its end, which lasts as long as @p file; NULL after the last. */

@@ -15,6 +15,11 @@
 #define TB_DESCRIPTION_BYTES  65
 #define TB_NODE_NAME_BYTES    (TB_DESCRIPTION_BYTES + 20)
 
+/** Where a file lists a node or a port; zero for one that was discovered. */
+struct tb_fabric_origin {
+    int line, column;
+};
+
 /** The numbers are those of NodeInfo. */
 enum tb_node_type {
     TB_NODE_HOST = 1,
@@ -31,6 +36,7 @@ struct tb_fabric_node {
     int num_ports;
     bool has_hosts;      /* a leaf */
     uint8_t *exit_ports; /* a switch's forwarding table by LID, once read */
+    struct tb_fabric_origin origin;
 };
 
 /** A number that is not known is 0. A switch has its GUID and LID on port 0. */
@@ -48,6 +54,7 @@ struct tb_fabric_port {
     uint8_t max_weights; /* entries in its low-priority arbitration table */
     bool has_link;       /* even if the other end does not answer */
     bool is_inactive;    /* it has a link that the subnet manager has not activated */
+    struct tb_fabric_origin origin;
 };
 
 /** Starts zeroed. Once complete, its nodes are in the order of their descriptions. */
@@ -60,8 +67,9 @@ struct tb_fabric {
     int num_hosts;
     struct tb_index nodes_by_guid;
     struct tb_index ports_by_guid;
-    int num_lids;    /* one more than the highest LID of a host */
-    int manager_lid; /* 0 if unknown */
+    int num_lids;                    /* one more than the highest LID of a host */
+    int manager_lid;                 /* 0 if unknown */
+    struct tb_fabric_origin refused; /* of what made tb_fabric_complete() fail */
 };
 
 static inline void tb_fabric_release(struct tb_fabric *fabric)
@@ -118,6 +126,18 @@ static inline const char *tb_fabric_node_name(const struct tb_fabric_node *node)
     return node->type == TB_NODE_SWITCH ? node->name : node->description;
 }
 
+/** A node describes itself, and must not break a row, or make it a comment or a formula. */
+static inline void tb_fabric_describe(struct tb_fabric_node *node, const char *description)
+{
+    char *first;
+
+    for (size_t i = 0; i < TB_DESCRIPTION_BYTES - 1 && description[i] != '\0'; i++)
+        node->description[i] = (char)((unsigned char)description[i] < ' ' ? ' ' : description[i]);
+    first = node->description + strspn(node->description, " ");
+    if (strspn(first, "=+-@\"#") > 0)
+        *first = '_';
+}
+
 /** The new node is the last, and lasts until the next one is added. */
 static inline tb_status tb_fabric_add_node(struct tb_fabric *fabric, enum tb_node_type type,
                                            uint64_t guid, int num_ports, const char *description,
@@ -136,9 +156,7 @@ static inline tb_status tb_fabric_add_node(struct tb_fabric *fabric, enum tb_nod
     node->type = type;
     node->first_port = fabric->num_ports;
     node->num_ports = num_ports;
-    /* A node describes itself, and must not break a row or a line. */
-    for (size_t i = 0; i < TB_DESCRIPTION_BYTES - 1 && description[i] != '\0'; i++)
-        node->description[i] = (char)((unsigned char)description[i] < ' ' ? ' ' : description[i]);
+    tb_fabric_describe(node, description);
     for (int number = 0; number <= num_ports; number++) {
         struct tb_fabric_port *port =
             TB_APPEND(struct tb_fabric_port, fabric->ports, fabric->num_ports);
@@ -215,12 +233,14 @@ static inline tb_status tb_fabric_join_port(struct tb_fabric *fabric, int index,
     struct tb_fabric_port *port = &fabric->ports[index];
     int peer_node = tb_index_find(&fabric->nodes_by_guid, "", port->peer_node_guid);
 
-    if (peer_node < 0 || port->peer_number > fabric->nodes[peer_node].num_ports)
+    if (peer_node < 0 || port->peer_number > fabric->nodes[peer_node].num_ports) {
+        fabric->refused = port->origin;
         return tb_error_set(err, TB_ERR_INVALID,
                             "port %d of %s leads to port %d of node 0x%" PRIx64
                             ", which is not listed",
                             port->number, fabric->nodes[port->node].description, port->peer_number,
                             port->peer_node_guid);
+    }
     port->peer = fabric->nodes[peer_node].first_port + port->peer_number;
     return TB_OK;
 }
@@ -236,8 +256,10 @@ static inline tb_status tb_fabric_complete_node(struct tb_fabric *fabric, int in
 {
     const struct tb_fabric_node *node = &fabric->nodes[index];
 
-    if (tb_index_find(&fabric->nodes_by_guid, "", node->guid) != index)
+    if (tb_index_find(&fabric->nodes_by_guid, "", node->guid) != index) {
+        fabric->refused = node->origin;
         return tb_error_set(err, TB_ERR_INVALID, "two nodes have the GUID 0x%" PRIx64, node->guid);
+    }
     for (int i = node->first_port; i <= node->first_port + node->num_ports; i++) {
         struct tb_fabric_port *port = &fabric->ports[i];
 
@@ -280,10 +302,12 @@ static inline tb_status tb_fabric_complete(struct tb_fabric *fabric, struct tb_e
     for (int i = 0; i < fabric->num_ports; i++) {
         const struct tb_fabric_port *port = &fabric->ports[i];
 
-        if (port->peer >= 0 && fabric->ports[port->peer].peer != i)
+        if (port->peer >= 0 && fabric->ports[port->peer].peer != i) {
+            fabric->refused = port->origin;
             return tb_error_set(err, TB_ERR_INVALID,
                                 "the cable at port %d of %s is not listed at its other end",
                                 port->number, fabric->nodes[port->node].description);
+        }
     }
     status = tb_fabric_name_switches(fabric, &names, err);
     free(names.entries);

@@ -4,6 +4,14 @@
 
 #include "tb_fabric.h"
 
+/** The line's first word. */
+static inline struct tb_fabric_origin tb_fabric_origin_of(const struct tb_lines *lines)
+{
+    struct tb_fabric_origin origin = {lines->number, (int)strspn(lines->line, TB_SCAN_BLANKS) + 1};
+
+    return origin;
+}
+
 /* Such as "S-0002c90300001234". */
 static inline tb_status tb_fabric_read_node_id(struct tb_lines *lines, uint64_t *guid)
 {
@@ -71,6 +79,7 @@ static inline tb_status tb_fabric_read_node(struct tb_lines *lines, enum tb_node
     memcpy(description, lines->scan.next,
            TB_MIN((size_t)(end - lines->scan.next), sizeof description - 1));
     TB_TRY(tb_fabric_add_node(fabric, type, guid, num_ports, description, lines->scan.err));
+    fabric->nodes[fabric->num_nodes - 1].origin = tb_fabric_origin_of(lines);
     lid = strstr(end, "lid");
     if (type != TB_NODE_SWITCH || lid == NULL)
         return TB_OK;
@@ -115,6 +124,7 @@ static inline tb_status tb_fabric_read_port(struct tb_lines *lines, struct tb_fa
     port = tb_fabric_new_port(fabric, number);
     port->guid = guid;
     port->has_link = true;
+    port->origin = tb_fabric_origin_of(lines);
     TB_TRY(tb_fabric_read_node_id(lines, &port->peer_node_guid));
     TB_TRY(tb_fabric_read_port_id(lines, TB_MAX_NODE_PORTS, &peer_number, &peer_guid));
     port->peer_number = (uint8_t)peer_number;
@@ -152,6 +162,8 @@ static inline tb_status tb_fabric_parse(const char *name, char *text, struct tb_
 
     TB_TRY(tb_lines_parse(name, text, tb_fabric_read_line, fabric, err));
     status = tb_fabric_complete(fabric, err);
+    if (status != TB_OK && fabric->refused.line > 0)
+        return tb_lines_locate(name, fabric->refused.line, fabric->refused.column, err);
     if (status != TB_OK)
         tb_error_locate(err, "%s", name);
     return status;

@@ -6,8 +6,7 @@
 
 #include <errno.h>
 
-#define TB_BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define TB_WORD_BYTES      80
+#define TB_WORD_BYTES 80
 
 /** Ends the first line of @p *rest in place and moves past it; NULL after the last. */
 static inline char *tb_text_take_line(char **rest)
@@ -70,6 +69,20 @@ static inline bool tb_lines_next(struct tb_lines *lines)
     return true;
 }
 
+/** In bytes, from 1. */
+static inline int tb_lines_column(const struct tb_lines *lines)
+{
+    return (int)(lines->scan.next - lines->line) + 1;
+}
+
+/** Puts "NAME:LINE:COLUMN" before the message, for an error that shows only after the last line. */
+static inline tb_status tb_lines_locate(const char *name, int line, int column,
+                                        struct tb_error *err)
+{
+    tb_error_locate(err, "%.300s:%d:%d", name, line, column);
+    return err->status = TB_ERR_INVALID;
+}
+
 /**
  * Calls @p read_line at the start of each line of @p text, which it overwrites. An error's message
  * begins with "NAME:LINE:COLUMN".
@@ -84,9 +97,8 @@ static inline tb_status tb_lines_parse(const char *name, char *text,
         tb_status status = read_line(&lines, state);
 
         if (status != TB_OK) {
-            tb_error_locate(err, "%s:%d:%d", name, lines.number,
-                            (int)(lines.scan.next - lines.line) + 1);
-            return status;
+            tb_lines_locate(name, lines.number, tb_lines_column(&lines), err);
+            return err->status = status;
         }
     }
     return TB_OK;
@@ -104,6 +116,16 @@ static inline tb_status tb_lines_expected(struct tb_lines *lines, const char *wh
 {
     tb_lines_skip_blanks(lines);
     return tb_scan_refuse(&lines->scan, what, TB_SCAN_BLANKS ":=,");
+}
+
+/** Refuses a lookalike in the next @p length bytes, which would otherwise pass as part of a name.
+ */
+static inline tb_status tb_lines_check_plain(struct tb_lines *lines, const char *what,
+                                             size_t length)
+{
+    const char *lookalike = tb_lookalike_find(lines->scan.next, length);
+
+    return lookalike == NULL ? TB_OK : tb_scan_refuse_lookalike(&lines->scan, what, lookalike);
 }
 
 static inline tb_status tb_lines_end(struct tb_lines *lines)
@@ -211,6 +233,8 @@ static inline tb_status tb_lines_text(struct tb_lines *lines, const char *what, 
         length--;
     if (length == 0)
         return tb_lines_expected(lines, what);
+    if (!is_quoted)
+        TB_TRY(tb_lines_check_plain(lines, what, length));
     if (length == TB_WORD_BYTES)
         return tb_lines_too_many(lines, "bytes in a name", TB_WORD_BYTES - 1);
     memcpy(text, start, length);

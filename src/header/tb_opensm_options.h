@@ -106,10 +106,12 @@ static inline tb_status tb_opensm_read_line(struct tb_lines *lines, void *state)
     struct tb_lane_options *scope;
 
     if (key < 0)
-        return TB_OK;
+        return tb_lines_check_plain(lines, "an option's name",
+                                    strcspn(lines->scan.next, TB_SCAN_BLANKS "#"));
     options->has_keys = true;
     if (!tb_lines_accept(lines, '"'))
         tb_lines_accept(lines, '\'');
+    TB_TRY(tb_lines_check_plain(lines, "a value", strcspn(lines->scan.next, "#")));
     switch (key) {
     case QOS: /* OpenSM takes "true" for FALSE */
         value = tb_lines_accept_one_of(lines, truths, TB_EXACT_CASE);

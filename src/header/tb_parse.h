@@ -4,6 +4,9 @@
 
 #include "tb_expand.h"
 
+/* How much of a skipped text is searched for something that looks like a test. */
+#define TB_PARSE_GLANCE_BYTES 1024
+
 typedef enum LineKind {
     LINE_IGNORED, /* blank, a comment, or other text that does not begin with a count */
     LINE_HEADING, /* a comment that begins with ##, to be echoed */
@@ -36,10 +39,30 @@ static inline void tb_parse_warn(struct tb_line_parser *parser, const char *wher
     }
 }
 
-/** Whether the text, up to any comment, holds an arrow or a whole description. */
-static inline bool tb_parse_looks_like_transfer(const char *text)
+/** Copies the start of @p text, with ASCII for each lookalike, and spaces for commas and quotes. */
+static inline void tb_parse_make_plain(const char *text, char plain[TB_PARSE_GLANCE_BYTES])
 {
-    for (const char *at = text; *at != '\0' && *at != '#'; at++) {
+    size_t used = 0;
+    bool in_list = false;
+
+    while (*text != '\0' && *text != '#' && used + 2 < TB_PARSE_GLANCE_BYTES) {
+        const struct tb_lookalike *lookalike = tb_lookalike_at(text);
+        char c = (char)(lookalike != NULL ? lookalike->plain : *text);
+
+        in_list = c == '[' || (in_list && c != ']');
+        plain[used++] = (char)(!in_list && strchr(",;\"'", c) != NULL ? ' ' : c);
+        text += lookalike != NULL ? strlen(lookalike->bytes) : 1;
+    }
+    plain[used] = '\0';
+}
+
+/** Whether the text, up to any comment, holds an arrow or a whole description. */
+static inline bool tb_parse_looks_like_transfer(const char *written)
+{
+    char text[TB_PARSE_GLANCE_BYTES];
+
+    tb_parse_make_plain(written, text);
+    for (const char *at = text; *at != '\0'; at++) {
         bool starts_word = at == text || strchr(TB_SCAN_SEPARATORS, at[-1]) != NULL;
 
         if (strncmp(at, "->", 2) == 0 ||
@@ -53,7 +76,7 @@ static inline bool tb_parse_looks_like_transfer(const char *text)
 static inline LineKind tb_parse_classify(struct tb_line_parser *parser)
 {
     struct tb_scanner *scan = &parser->scan;
-    const char *first = parser->line + strspn(parser->line, TB_SCAN_BLANKS);
+    const char *first = parser->line + strspn(parser->line, TB_SCAN_BLANKS), *lookalike;
     size_t num_digits;
 
     if (strncmp(first, "##", 2) == 0)
@@ -67,6 +90,9 @@ static inline LineKind tb_parse_classify(struct tb_line_parser *parser)
         return LINE_TEST;
     if (!tb_parse_looks_like_transfer(first))
         return LINE_IGNORED;
+    lookalike = tb_lookalike_find(first, TB_MIN(strcspn(first, "#"), TB_PARSE_GLANCE_BYTES));
+    if (lookalike != NULL)
+        tb_parse_warn(parser, lookalike, tb_lookalike_at(lookalike)->skipped);
     tb_parse_warn(parser, first,
                   "this looks like a test, but is skipped because it does not begin with a count");
     return LINE_SUSPECT;
@@ -142,6 +168,36 @@ static inline tb_status tb_parse_and_expand(struct tb_line_parser *parser, int i
     return TB_OK;
 }
 
+/** Whether the text starts with a number, a unit of size or a memory location. */
+static inline bool tb_parse_starts_like_field(const char *text)
+{
+    struct tb_scanner scan = {text, NULL, 0, NULL};
+
+    if (tb_scan_accept_any(&scan, "KMG") >= 0) {
+        tb_scan_accept(&scan, 'I');
+        tb_scan_accept(&scan, 'B');
+        if (tb_scan_at_word_end(&scan))
+            return true;
+    }
+    scan.next = text;
+    tb_scan_accept_any(&scan, "R" TB_MEM_LETTERS);
+    return tb_scan_at(&scan, '0', '9');
+}
+
+/** Text after the last description is a comment, unless it seems meant as part of the test. */
+static inline void tb_parse_warn_of_rest(struct tb_line_parser *parser)
+{
+    const char *rest = parser->scan.next + strspn(parser->scan.next, TB_SCAN_SEPARATORS);
+    bool is_closed = memchr(parser->scan.next, ')', (size_t)(rest - parser->scan.next)) != NULL;
+
+    if (tb_syntax_is_triplet(rest))
+        tb_parse_warn(parser, rest, "this Transfer is ignored: it is beyond the line's count");
+    else if (is_closed ? rest[-1] == '(' && tb_parse_looks_like_transfer(rest)
+                       : tb_parse_starts_like_field(rest))
+        tb_parse_warn(parser, rest,
+                      "this is ignored, since the test ends before it; a comment begins with #");
+}
+
 /** Reads a test from its count on. @param transfers NULL to check and count only */
 static inline tb_status tb_parse_test(struct tb_line_parser *parser, const char *start,
                                       TransferList *transfers)
@@ -161,10 +217,7 @@ static inline tb_status tb_parse_test(struct tb_line_parser *parser, const char 
         tb_scan_skip_separators(scan);
         TB_TRY(tb_parse_and_expand(parser, i, &expansion));
     }
-    tb_scan_skip_separators(scan);
-    if (tb_syntax_is_triplet(scan->next))
-        tb_parse_warn(parser, scan->next,
-                      "this Transfer is ignored: it is beyond the line's count");
+    tb_parse_warn_of_rest(parser);
     return TB_OK;
 }
 
@@ -180,7 +233,7 @@ static inline tb_status tb_parse_line(const Topology *topology, const char *line
                                       TransferList *transfers, LineReport *report,
                                       struct tb_error *err)
 {
-    const char *text = line + (strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0), *start;
+    const char *text = line + (strncmp(line, TB_BYTE_ORDER_MARK, 3) == 0 ? 3 : 0), *start;
     struct tb_line_parser parser = {topology, text, {text, NULL, 0, err}, report, false, 0, 0};
     tb_status status;
 

@@ -4,8 +4,9 @@
 
 #include "tb_lines.h"
 
-#define TB_MAX_QOS_BLOCKS  1024 /* of each kind: groups, levels and rules */
-#define TB_MAX_QOS_ENTRIES 262144
+#define TB_MAX_QOS_BLOCKS     1024 /* of each kind: groups, levels and rules */
+#define TB_MAX_QOS_ENTRIES    262144
+#define TB_MAX_QOS_REFERENCES 16384
 
 enum tb_qos_member_kind {
     TB_QOS_PORT_GUIDS,
@@ -40,6 +41,7 @@ struct tb_qos_reference {
     int line;
     int group;
     bool is_source;
+    int column;
 };
 
 struct tb_qos_rule {
@@ -48,7 +50,8 @@ struct tb_qos_rule {
     int level;
     int first_reference, num_references;
     bool is_ulp;
-    bool needs_more; /* than two ports: a service ID, a QoS class or a partition key */
+    bool needs_more;              /* than two ports: a service ID, a QoS class or a partition key */
+    int level_line, level_column; /* of `level_name` */
 };
 
 /** Starts zeroed. Its rules are in the order in which they are tried. */

@@ -161,13 +161,19 @@ static inline tb_status tb_qos_read_rule_entry(struct tb_qos_reader *reader)
     TB_TRY(tb_qos_read_key(reader, keys, LEVEL + 1, &key));
     if (key == USE)
         return TB_OK;
-    if (key == LEVEL)
+    if (key == LEVEL) {
+        tb_lines_skip_blanks(reader->lines);
+        rule->level_line = reader->lines->number;
+        rule->level_column = tb_lines_column(reader->lines);
         return tb_lines_text(reader->lines, "a level's name", "", rule->level_name);
+    }
     if (key > DESTINATION) {
         rule->needs_more = true;
         return tb_qos_read_numbers(reader, TB_QOS_UNUSED_NUMBERS);
     }
     do {
+        tb_lines_skip_blanks(reader->lines);
+        reader->column = tb_lines_column(reader->lines);
         TB_TRY(tb_lines_text(reader->lines, "a group's name", ",", name));
         TB_TRY(tb_qos_add_reference(reader, name, -1, key == SOURCE));
     } while (tb_lines_accept(reader->lines, ','));
@@ -352,20 +358,20 @@ static inline tb_status tb_qos_resolve_names(const char *name, struct tb_qos_pol
             if (tb_text_is_alike(policy->groups[group].name, reference->name))
                 reference->group = group;
         }
-        if (reference->group < 0)
-            return tb_error_set(err, TB_ERR_INVALID,
-                                "%s:%d: expected the name of a port-group, found '%s'", name,
-                                reference->line, reference->name);
+        if (reference->group >= 0)
+            continue;
+        tb_error_format(err, "expected the name of a port-group, found '%s'", reference->name);
+        return tb_lines_locate(name, reference->line, reference->column, err);
     }
     for (int i = 0; i < policy->num_rules; i++) {
         struct tb_qos_rule *rule = &policy->rules[i];
 
         if (!rule->is_ulp)
             rule->level = tb_qos_find_level(policy, rule->level_name);
-        if (rule->level < 0)
-            return tb_error_set(err, TB_ERR_INVALID,
-                                "%s:%d: expected the name of a qos-level in this rule, found '%s'",
-                                name, rule->line, rule->level_name);
+        if (rule->level >= 0)
+            continue;
+        tb_error_format(err, "expected the name of a qos-level, found '%s'", rule->level_name);
+        return tb_lines_locate(name, rule->level_line, rule->level_column, err);
     }
     return TB_OK;
 }
@@ -388,7 +394,7 @@ static inline void tb_qos_order_rules(struct tb_qos_policy *policy)
 static inline tb_status tb_qos_policy_parse(const char *name, char *text,
                                             struct tb_qos_policy *policy, struct tb_error *err)
 {
-    struct tb_qos_reader reader = {policy, NULL, TB_QOS_AT_TOP, -1, 0};
+    struct tb_qos_reader reader = {policy, NULL, TB_QOS_AT_TOP, -1, 0, 0};
 
     TB_TRY(tb_lines_parse(name, text, tb_qos_read_line, &reader, err));
     TB_TRY(tb_qos_resolve_names(name, policy, err));

@@ -23,6 +23,7 @@ struct tb_qos_reader {
     enum tb_qos_place place;
     int ulp_default;    /* a level, or -1 */
     unsigned seen_keys; /* in this block, a bit for each */
+    int column;         /* of the group's name last read */
 };
 
 static inline const char *tb_qos_end_word(enum tb_qos_place place)
@@ -93,10 +94,11 @@ static inline tb_status tb_qos_add_reference(struct tb_qos_reader *reader, const
                                              int group, bool is_source)
 {
     struct tb_qos_policy *policy = reader->policy;
-    struct tb_qos_reference reference = {"", reader->lines->number, group, is_source};
+    struct tb_qos_reference reference = {"", reader->lines->number, group, is_source,
+                                         reader->column};
 
     TB_TRY(tb_qos_append(reader, &policy->references, &policy->num_references, sizeof reference,
-                         TB_MAX_QOS_BLOCKS * 16, "names of groups in rules"));
+                         TB_MAX_QOS_REFERENCES, "names of groups in rules"));
     snprintf(reference.name, sizeof reference.name, "%s", name);
     policy->references[policy->num_references - 1] = reference;
     policy->rules[policy->num_rules - 1].num_references++;

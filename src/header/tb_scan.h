@@ -2,11 +2,12 @@
 #ifndef TB_SCAN_H
 #define TB_SCAN_H
 
-#include "tb_array.h"
+#include "tb_typography.h"
 
 #include <stdint.h>
 
 #define TB_MAX_WRITTEN_INDEX 65535
+#define TB_MAX_LIST_MEMBERS  65536 /* as written, in one pair of brackets */
 #define TB_SCAN_BLANKS       " \t\r\n\v\f"
 #define TB_SCAN_SEPARATORS   TB_SCAN_BLANKS "()->:"
 #define TB_SCAN_WORD_ENDS    TB_SCAN_SEPARATORS "#+"
@@ -80,7 +81,18 @@ static inline void tb_scan_skip_separators(struct tb_scanner *scan)
 
 static inline void tb_scan_skip_word(struct tb_scanner *scan)
 {
-    scan->next += strcspn(scan->next, TB_SCAN_WORD_ENDS);
+    while (!tb_scan_at_word_end(scan) && tb_lookalike_at(scan->next) == NULL)
+        scan->next++;
+}
+
+/** Says what was expected, and moves to the lookalike @p at that stands in its way. */
+static inline tb_status tb_scan_refuse_lookalike(struct tb_scanner *scan, const char *what,
+                                                 const char *at)
+{
+    scan->next = at;
+    return tb_error_set(scan->err, TB_ERR_INVALID,
+                        "expected %s, found %s; retype it in plain ASCII", what,
+                        tb_lookalike_at(at)->name);
 }
 
 /** Says what was expected, and quotes what is there up to one of @p ends. */
@@ -88,10 +100,13 @@ static inline tb_status tb_scan_refuse(struct tb_scanner *scan, const char *what
 {
     size_t length = strcspn(scan->next, ends);
     unsigned char byte = (unsigned char)*scan->next;
+    const char *lookalike = tb_lookalike_find(scan->next, strcspn(scan->next, TB_SCAN_BLANKS "#"));
     char found[25] = "";
 
     if (byte == '\0' || byte == '#' || scan->next[strspn(scan->next, TB_SCAN_BLANKS)] == '\0')
         return tb_error_set(scan->err, TB_ERR_INVALID, "expected %s, but the line ends", what);
+    if (lookalike != NULL)
+        return tb_scan_refuse_lookalike(scan, what, lookalike);
     if (byte != '\t' && (byte < ' ' || byte > '~'))
         return tb_error_set(scan->err, TB_ERR_INVALID,
                             "expected %s, found byte 0x%02X, which is not plain ASCII text", what,
@@ -215,6 +230,9 @@ static inline tb_status tb_scan_set(struct tb_scanner *scan, const char *what, b
     set->first_range = scan->num_ranges;
     in_list = tb_scan_accept(scan, '[');
     do {
+        if (scan->num_ranges - set->first_range == TB_MAX_LIST_MEMBERS)
+            return tb_error_set(scan->err, TB_ERR_INVALID,
+                                "more than the limit of %d members in a list", TB_MAX_LIST_MEMBERS);
         TB_TRY(tb_scan_range(scan, what, letters, in_list));
     } while (in_list && tb_scan_accept(scan, ','));
     if (in_list && !tb_scan_accept(scan, ']'))

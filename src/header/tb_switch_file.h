@@ -1,5 +1,4 @@
-/* Reads which switch each host or port is on, from Slurm's topology.conf or SHARP's topology file.
- */
+/* Reads which switch each host or port is on, from Slurm's or SHARP's topology file. */
 #ifndef TB_SWITCH_FILE_H
 #define TB_SWITCH_FILE_H
 
@@ -26,6 +25,7 @@ struct tb_listed_name {
     enum tb_listed_kind kind;
     int line;
     int owner; /* the entry of the switch whose line it is on */
+    int column;
 };
 
 /** Starts zeroed. */
@@ -63,6 +63,7 @@ struct tb_switch_reader {
     struct tb_switch_map *map;
     struct tb_lines *lines;
     int owner;
+    int column; /* of the name or pattern in hand */
 };
 
 static inline tb_status tb_switch_add_name(struct tb_switch_reader *reader, const char *name,
@@ -77,6 +78,7 @@ static inline tb_status tb_switch_add_name(struct tb_switch_reader *reader, cons
         return tb_error_no_memory(reader->lines->scan.err);
     listed->kind = kind;
     listed->line = reader->lines->number;
+    listed->column = reader->column;
     listed->owner = reader->owner;
     if (kind == TB_LISTED_HOST)
         tb_switch_map_key(name, listed->name);
@@ -169,6 +171,8 @@ static inline tb_status tb_switch_read_list(struct tb_switch_reader *reader,
         tb_switch_join_line(lines);
         tb_lines_skip_blanks(lines);
         start = lines->scan.next;
+        reader->column = tb_lines_column(lines);
+        TB_TRY(tb_lines_check_plain(lines, "a name", strcspn(start, TB_SCAN_BLANKS ",#")));
         for (uint64_t position = 0; position < count; position++) {
             lines->scan.next = start;
             TB_TRY(tb_hostlist_read_pattern(lines, position, &count, name));
@@ -183,6 +187,8 @@ static inline tb_status tb_switch_read_name(struct tb_switch_reader *reader,
 {
     char name[TB_WORD_BYTES] = "";
 
+    tb_lines_skip_blanks(reader->lines);
+    reader->column = tb_lines_column(reader->lines);
     TB_TRY(tb_lines_text(reader->lines, "a name", TB_SCAN_BLANKS, name));
     reader->owner = reader->map->count;
     return tb_switch_add_name(reader, name, kind);
@@ -209,7 +215,7 @@ static inline tb_status tb_switch_read_setting(struct tb_switch_reader *reader)
 static inline tb_status tb_switch_read_line(struct tb_lines *lines, void *map)
 {
     static const char *const starts[] = {"SwitchName", "BlockName", "RingName", NULL};
-    struct tb_switch_reader own = {(struct tb_switch_map *)map, lines, 0}, *reader = &own;
+    struct tb_switch_reader own = {(struct tb_switch_map *)map, lines, 0, 0}, *reader = &own;
 
     if (strncmp(lines->scan.next, TB_PORTS_COMMENT, strlen(TB_PORTS_COMMENT)) == 0) {
         lines->scan.next += strlen(TB_PORTS_COMMENT);
@@ -230,6 +236,22 @@ static inline tb_status tb_switch_read_line(struct tb_lines *lines, void *map)
     return TB_OK;
 }
 
+static inline tb_status tb_switch_check_name(const struct tb_switch_map *map, int position,
+                                             struct tb_error *err)
+{
+    const struct tb_listed_name *listed = &map->names[position];
+    int first = tb_index_find(&map->index, listed->name, TB_LISTED_SWITCH);
+
+    if (listed->kind == TB_LISTED_SWITCH && first != position)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "expected a new name, but switch %s is on line %d already",
+                            listed->name, map->names[first].line);
+    if (listed->kind == TB_LISTED_NEIGHBOUR && first < 0)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "expected a switch with a line of its own, found '%s'", listed->name);
+    return TB_OK;
+}
+
 /** Overwrites @p text. */
 static inline tb_status tb_switch_map_parse(const char *name, char *text, struct tb_switch_map *map,
                                             struct tb_error *err)
@@ -242,15 +264,9 @@ static inline tb_status tb_switch_map_parse(const char *name, char *text, struct
     tb_index_sort(&map->index);
     for (int i = 0; i < map->count; i++) {
         const struct tb_listed_name *listed = &map->names[i];
-        int first = tb_index_find(&map->index, listed->name, TB_LISTED_SWITCH);
 
-        if (listed->kind == TB_LISTED_SWITCH && first != i)
-            return tb_error_set(err, TB_ERR_INVALID, "%s:%d: switch %s is on line %d already", name,
-                                listed->line, listed->name, map->names[first].line);
-        if (listed->kind == TB_LISTED_NEIGHBOUR && first < 0)
-            return tb_error_set(err, TB_ERR_INVALID,
-                                "%s:%d: expected a switch with a line of its own, found '%s'", name,
-                                listed->line, listed->name);
+        if (tb_switch_check_name(map, i, err) != TB_OK)
+            return tb_lines_locate(name, listed->line, listed->column, err);
         has_hosts = has_hosts || listed->kind == TB_LISTED_HOST;
     }
     return has_hosts ? TB_OK

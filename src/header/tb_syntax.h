@@ -58,7 +58,7 @@ static inline tb_status tb_syntax_mems(struct tb_scanner *scan, const char *side
         }
         if (letter == MEM_NULL) {
             tb_scan_skip_word(scan);
-            break;
+            return tb_scan_word_end(scan, "the end of the memory locations");
         }
         if (*count == max) {
             scan->next = start;

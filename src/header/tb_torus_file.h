@@ -13,7 +13,8 @@ struct tb_torus_seed {
     uint64_t guid;
     uint64_t neighbours[TB_TORUS_DIMENSIONS][2];
     int datelines[TB_TORUS_DIMENSIONS];
-    int line;
+    int line; /* of the keyword that begins it */
+    int column;
 };
 
 /** Starts zeroed. */
@@ -80,13 +81,14 @@ static inline tb_status tb_torus_read_line(struct tb_lines *lines, void *state)
     static const char *const skipped[] = {"portgroup_max_ports", "port_order", "max_changes", NULL};
     struct tb_torus_config *config = (struct tb_torus_config *)state;
     struct tb_torus_seed *seed;
-    int key;
+    int key, column = tb_lines_column(lines);
 
     if (tb_lines_at_end(lines) || tb_lines_accept_one_of(lines, skipped, TB_EXACT_CASE) >= 0)
         return TB_OK;
     if (config->num_seeds == 0) {
         key = tb_lines_accept_one_of(lines, shapes, TB_EXACT_CASE);
-        config->seeds[config->num_seeds++].line = lines->number;
+        config->seeds[0].line = lines->number;
+        config->seeds[config->num_seeds++].column = column;
         return key < 0 ? tb_lines_expected(lines, "'torus' or 'mesh' first")
                        : tb_torus_read_shape(lines, key == 1, config);
     }
@@ -103,6 +105,7 @@ static inline tb_status tb_torus_read_line(struct tb_lines *lines, void *state)
         return tb_lines_too_many(lines, "seeds", TB_MAX_TORUS_SEEDS);
     config->num_seeds += seed->guid != 0;
     config->seeds[config->num_seeds - 1].line = lines->number;
+    config->seeds[config->num_seeds - 1].column = column;
     return TB_OK;
 }
 
@@ -114,10 +117,11 @@ static inline tb_status tb_torus_check_seed(const char *name, const struct tb_to
         /* A ring of four is also a square of two dimensions, so one link does not identify it. */
         bool needs_both = config->radix[d] == 4 && !config->is_mesh[d];
 
-        if (config->radix[d] > 1 && num_links < 1 + needs_both)
-            return tb_error_set(err, TB_ERR_INVALID,
-                                "%s:%d: expected %cp_link %s %cm_link in the seed that follows",
-                                name, seed->line, "xyz"[d], needs_both ? "and" : "or", "xyz"[d]);
+        if (config->radix[d] == 1 || num_links >= 1 + needs_both)
+            continue;
+        tb_error_format(err, "expected %cp_link %s %cm_link in the seed that follows", "xyz"[d],
+                        needs_both ? "and" : "or", "xyz"[d]);
+        return tb_lines_locate(name, seed->line, seed->column, err);
     }
     return TB_OK;
 }

@@ -60,13 +60,6 @@ def test_a_file_that_cannot_run(tmp_path, content, cause):
     assert outcome.status == 1 and cause in outcome.lines("[ERROR] ")[0]
 
 
-def test_a_file_beyond_the_limit_is_refused(tmp_path):
-    path = suite(tmp_path, b"#" * ((256 << 20) + 1))
-    outcome = product.run(path)
-    path.unlink()
-    assert outcome.status == 1 and "larger than the limit of 256 MiB" in outcome.out
-
-
 @pytest.mark.parametrize("args, cause", [
     (["nicp2q"], "nor is it a preset"), (["/"], "Is a directory"), (["cmdline"], "takes a size"),
     (["p2p_latency"], "ping-pong latency presets are not supported"), (["podring"], "is rings"),

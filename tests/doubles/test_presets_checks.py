@@ -187,18 +187,18 @@ def test_limits_are_read_as_people_save_them(tmp_path):
 
 @pytest.mark.parametrize("text, cause", [
     ("", "limits has no gpu line"),
-    ("h2d limit=1 size=4", "limits:1: a check must follow a gpu line"),
-    ("gpu arch=gfx942", "limits:1: a gpu line needs arch, cus and count"),
-    (ONE_CHECK + "hbm limit=1", "limits:3: a line begins with gpu, read,"),
-    (ONE_CHECK + "read size=4", "limits:3: a check needs limit and size"),
-    (ONE_CHECK + "read size=4 limit=4,5", "limits:3: limit must be a number above 0 (got 4,5)"),
-    (ONE_CHECK + "read size=4 limt=4", "limits:3: there is no key 'limt'"),
-    (ONE_CHECK + "read size=4 limit=", "limits:3: limit has no value"),
+    ("h2d limit=1 size=4", "limits:1:1: expected a gpu line first, found 'h2d'"),
+    ("gpu arch=gfx942", "limits:1:16: expected each of arch=, cus= and count=, but the line ends"),
+    (ONE_CHECK + "hbm limit=1", "limits:3:1: expected gpu, read,"),
+    (ONE_CHECK + "read size=4", "limits:3:12: expected both limit= and size="),
+    (ONE_CHECK + "read size=4 limit=4,5", "limits:3:19: limit must be a number above 0 (got 4,5)"),
+    (ONE_CHECK + "read size=4 limt=4", "limits:3:13: expected one of limit= size= blocks="),
+    (ONE_CHECK + "read size=4 limit=", "limits:3:19: expected a value, but the line ends"),
 ])
 def test_a_bad_limits_file_is_refused(tmp_path, text, cause):
     limits = tmp_path / "limits"
     limits.write_text(text)
-    assert cause in bench(tmp_path, 1).refusal("healthcheck", HEALTHCHECK_LIMITS=limits)
+    assert cause in bench(tmp_path, 1).refusal("healthcheck", status=1, HEALTHCHECK_LIMITS=limits)
 
 
 def test_limits_are_found_under_the_programs_own_prefix(tmp_path):

@@ -249,7 +249,7 @@ def test_a_bad_topology_file_stops_every_rank_before_any_traffic(tmp_path):
     (tmp_path / "topology").write_text("SwitchName=a Nodes=n[00-01\n")
     fabric = on_roce(tmp_path, 2)
     ranks = fabric.run("qualify", env={"TOPOLOGY_FILE": tmp_path / "topology"})
-    assert [rank.status for rank in ranks] == [2, 2] and fabric.nodes[0].rtr_calls() == []
+    assert [rank.status for rank in ranks] == [1, 1] and fabric.nodes[0].rtr_calls() == []
     assert "topology:1:27: expected ',', '-' or ']', but the line ends" in ranks[0].out
 
 

@@ -183,6 +183,9 @@ UNIT_TEST(lines_that_are_not_tests)
         {"  ## GPU 0 -> GPU 1", LINE_HEADING},
         {"(G0->G0->G1)", LINE_SUSPECT},
         {"l 4 G0 G0 G1", LINE_SUSPECT},
+        {"1,4,G[0,1],G0,G1", LINE_SUSPECT},
+        {"\"1 4 G0 G0 G1\"", LINE_SUSPECT},
+        {"Part 1 \xE2\x80\x93 the GPUs", LINE_IGNORED},
         {"(1 4 G0 G0 G1)", LINE_SUSPECT},
         {"\xE2\x80\x93"
          "1 (G0 G0 G1 4 1M)",
@@ -203,6 +206,25 @@ UNIT_TEST(a_transfer_beyond_the_count_is_warned_of)
     assert_int_equal(report.column, 17);
 }
 
+UNIT_TEST(a_stray_field_is_warned_of_and_a_remark_is_not)
+{
+    static const struct {
+        const char *line;
+        size_t column;
+    } cases[] = {
+        {"-1 (G0 G0 G1 4 8 M)", 18},         {"-1 G0 G0 G1 4 8 KiB", 17},
+        {"1 4 (G0->G0->G1 G2)", 17},         {"1 4 (G0->G0->G1 4 1M)", 17},
+        {"1 4 (G0 G0 G1) (G1->X1->G0)", 17}, {"1 4 (G0 G0 G1) 4 CUs, G0 -> G1", 0},
+        {"1 4 G0 G0 G1 GPU to GPU", 0},      {"1 4 G0 G0 G1 # 4 (G1->G1->G0)", 0},
+    };
+
+    for (size_t i = 0; i < TB_COUNT(cases); i++) {
+        assert_gives(cluster_of(1, 2, 2), cases[i].line, "G0->G0->G1");
+        assert_int_equal(report.column, cases[i].column);
+        assert_int_equal(report.warning != NULL, cases[i].column != 0);
+    }
+}
+
 UNIT_TEST(errors_say_where_and_what_was_expected)
 {
     assert_refused("0 4 (G0 G0 G1)", 1, "a Transfer count above 0");
@@ -220,7 +242,9 @@ UNIT_TEST(errors_say_where_and_what_was_expected)
     assert_refused("1 4 G[3..1] G0 G1", 7, "a rising range");
     assert_refused("1 4 G0 G0G1 G1", 10, "only N has slots");
     assert_refused("1 4 G0 R0N G1", 11, "a bare N takes no rank");
-    assert_refused("1 4 G0\xC2\xA0G0 G1", 7, "byte 0xC2");
+    assert_refused("1 4 G0\xC2\xA0G0 G1", 7, "found a non-breaking space (U+00A0)");
+    assert_refused("1 4 N\xE2\x86\x92G0 G1", 6, "found a typographic arrow (U+2192)");
+    assert_refused("1 4 G0\xC3\xA0 G0 G1", 7, "found byte 0xC3");
     assert_refused("1 4 G0G0G0G0G0G0G0G0G0 G0 G1", 21, "at most 8 sources");
     assert_refused("1 4 (N G0 N)", 6, "a source or a destination");
     assert_refused("1 4 N N G0", 5, "exactly one source and one destination");
@@ -369,6 +393,7 @@ int main(void)
         cmocka_unit_test(lines_as_people_save_them),
         cmocka_unit_test(lines_that_are_not_tests),
         cmocka_unit_test(a_transfer_beyond_the_count_is_warned_of),
+        cmocka_unit_test(a_stray_field_is_warned_of_and_a_remark_is_not),
         cmocka_unit_test(errors_say_where_and_what_was_expected),
         cmocka_unit_test(the_expansion_is_bounded),
         cmocka_unit_test(a_test_as_a_line),

@@ -68,8 +68,9 @@ UNIT_TEST(errors_give_their_place)
         {"SwitchName=a Nodes=", "f:1:20: expected a name, but the line ends"},
         {"SwitchName=a Nodes=n[0-4000000000]", "f:1:35: more than the limit of 262144 names"},
         {"SwitchName=a Nodes=n[0-999][0-999]", "f:1:35: more than the limit of 262144 names"},
-        {"SwitchName=a Nodes=n\nSwitchName=a Nodes=m", "f:2: switch a is on line 1 already"},
-        {"SwitchName=a Switches=b", "f:1: expected a switch with a line of its own, found 'b'"},
+        {"SwitchName=a Nodes=n\nSwitchName=a Nodes=m",
+         "f:2:12: expected a new name, but switch a is on line 1 already"},
+        {"SwitchName=a Switches=b", "f:1:23: expected a switch with a line of its own, found 'b'"},
         {"# nothing", "f: expected a switch with Nodes="},
     };
 

@@ -2,18 +2,16 @@
 
 #include "options/option_table.h"
 #include "presets/common/rows.h"
+#include "tb_lines.h"
 #include "text_file.h"
 
-#include <ctype.h>
 #include <libgen.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define SHIPPED_FILE "share/transferbench/healthcheck.limits"
-#define SPACES       " \t"
 
-const char *const tb_health_kind_names[TB_NUM_HEALTH_KINDS] = {"read", "write", "copy",  "add",
-                                                               "h2d",  "d2h",   "bidir", "a2a"};
+const char *const tb_health_kind_names[TB_NUM_HEALTH_KINDS + 1] = {
+    "read", "write", "copy", "add", "h2d", "d2h", "bidir", "a2a", NULL};
 
 struct section {
     const char *arch;
@@ -25,6 +23,7 @@ struct reader {
     const RankTopology *host;
     struct tb_health_limits *limits;
     bool in_section, is_keeping;
+    char arch[TB_WORD_BYTES]; /* the one value that stays a text */
 };
 
 static const struct tb_option section_keys[] = {
@@ -69,21 +68,42 @@ tb_status tb_health_limits_locate(char path[PATH_MAX], struct tb_error *err)
         SHIPPED_FILE " is not installed with %s; set HEALTHCHECK_LIMITS to its path", directory);
 }
 
-/** Reads the rest of a line as `key=value` words, with any spaces round the sign. */
-static tb_status read_keys(char *text, struct tb_option_table table, struct tb_error *err)
+static tb_status read_value(struct reader *reader, struct tb_lines *lines,
+                            const struct tb_option_walk *key)
 {
-    TB_TRY(tb_options_apply_fallbacks(table, err));
-    for (char *key; (key = strtok_r(NULL, SPACES "=", &text)) != NULL;) {
-        const char *value = strtok_r(NULL, SPACES "=", &text);
-        struct tb_option_walk walk;
+    char number[TB_WORD_BYTES], *text = key->option->type == &tb_text_type ? reader->arch : number;
+    const char *start;
 
-        if (!tb_options_find(table, key, &walk))
-            return tb_error_set(err, TB_ERR_INVALID, "there is no key '%.40s' on this kind of line",
-                                key);
-        if (value == NULL)
-            return tb_error_set(err, TB_ERR_INVALID, "%s has no value", key);
-        TB_TRY(walk.option->type->parse(walk.option, value, walk.value, err));
+    tb_lines_accept(lines, '=');
+    tb_lines_skip_blanks(lines);
+    start = lines->scan.next;
+    TB_TRY(tb_lines_text(lines, "a value", TB_SCAN_BLANKS, text));
+    if (key->option->type->parse(key->option, text, key->value, lines->scan.err) == TB_OK)
+        return TB_OK;
+    lines->scan.next = start;
+    return TB_ERR_INVALID;
+}
+
+static tb_status read_key(struct reader *reader, struct tb_lines *lines,
+                          struct tb_option_table table)
+{
+    char keys[128] = "one of";
+
+    for (struct tb_option_walk key = tb_options_walk(table); tb_options_next(&key);) {
+        if (tb_lines_accept_word(lines, key.option->env, TB_ANY_CASE))
+            return read_value(reader, lines, &key);
+        snprintf(keys + strlen(keys), sizeof keys - strlen(keys), " %s=", key.option->env);
     }
+    return tb_lines_expected(lines, keys);
+}
+
+/** Reads the rest of a line as `key=value` words. */
+static tb_status read_keys(struct reader *reader, struct tb_lines *lines,
+                           struct tb_option_table table)
+{
+    TB_TRY(tb_options_apply_fallbacks(table, lines->scan.err));
+    while (!tb_lines_at_end(lines))
+        TB_TRY(read_key(reader, lines, table));
     return TB_OK;
 }
 
@@ -92,18 +112,18 @@ static bool section_fits(const struct section *section, const RankTopology *host
     bool fits = host->numGpus == section->num_gpus;
 
     for (int gpu = 0; gpu < host->numGpus; gpu++)
-        fits &= strcasecmp(host->gpus[gpu].arch, section->arch) == 0 &&
+        fits &= tb_text_is_alike(host->gpus[gpu].arch, section->arch) &&
                 host->gpus[gpu].numCus == section->num_cus;
     return fits;
 }
 
-static tb_status read_section(struct reader *reader, char *keys, struct tb_error *err)
+static tb_status read_section(struct reader *reader, struct tb_lines *lines)
 {
     struct section section = {0};
 
-    TB_TRY(read_keys(keys, (struct tb_option_table){section_keys, &section}, err));
+    TB_TRY(read_keys(reader, lines, (struct tb_option_table){section_keys, &section}));
     if (section.arch == NULL || section.num_cus == 0 || section.num_gpus == 0)
-        return tb_error_set(err, TB_ERR_INVALID, "a gpu line needs arch, cus and count");
+        return tb_lines_expected(lines, "each of arch=, cus= and count=");
     reader->in_section = true;
     reader->is_keeping = reader->limits->num_checks == 0 && section_fits(&section, reader->host);
     if (reader->is_keeping)
@@ -111,45 +131,36 @@ static tb_status read_section(struct reader *reader, char *keys, struct tb_error
     return TB_OK;
 }
 
-static tb_status read_check(struct reader *reader, enum tb_health_kind kind, char *keys,
-                            struct tb_error *err)
+static tb_status read_check(struct reader *reader, struct tb_lines *lines, enum tb_health_kind kind)
 {
     struct tb_health_check check = {.kind = kind, .config = tb_config_defaults()};
     struct tb_health_limits *limits = reader->limits;
 
-    if (!reader->in_section)
-        return tb_error_set(err, TB_ERR_INVALID, "a check must follow a gpu line");
-    TB_TRY(read_keys(keys, (struct tb_option_table){check_keys, &check}, err));
+    TB_TRY(read_keys(reader, lines, (struct tb_option_table){check_keys, &check}));
     if (check.limit_gb_per_sec == 0 || check.num_bytes == 0)
-        return tb_error_set(err, TB_ERR_INVALID, "a check needs limit and size");
+        return tb_lines_expected(lines, "both limit= and size=");
     if (reader->is_keeping && limits->num_checks == TB_MAX_HEALTH_CHECKS)
-        return tb_error_set(err, TB_ERR_INVALID, "a GPU has at most %d checks",
-                            TB_MAX_HEALTH_CHECKS);
+        return tb_lines_too_many(lines, "checks for a GPU", TB_MAX_HEALTH_CHECKS);
     if (reader->is_keeping)
         limits->checks[limits->num_checks++] = check;
     return TB_OK;
 }
 
-static tb_status read_line(struct reader *reader, char *line, struct tb_error *err)
+static tb_status read_line(struct tb_lines *lines, void *state)
 {
-    char *keys, *word;
+    struct reader *reader = state;
+    int kind;
 
-    line[strcspn(line, "#")] = '\0';
-    for (char *letter = line; *letter != '\0'; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    word = strtok_r(line, SPACES, &keys);
-    if (word == NULL)
+    if (tb_lines_at_end(lines))
         return TB_OK;
-    if (strcmp(word, "gpu") == 0)
-        return read_section(reader, keys, err);
-    for (int kind = 0; kind < TB_NUM_HEALTH_KINDS; kind++) {
-        if (strcmp(word, tb_health_kind_names[kind]) == 0)
-            return read_check(reader, kind, keys, err);
-    }
-    return tb_error_set(err, TB_ERR_INVALID,
-                        "a line begins with gpu, read, write, copy, add, h2d, d2h, bidir or a2a "
-                        "(got %.40s)",
-                        word);
+    if (tb_lines_accept_word(lines, "gpu", TB_ANY_CASE))
+        return read_section(reader, lines);
+    if (!reader->in_section)
+        return tb_lines_expected(lines, "a gpu line first");
+    kind = tb_lines_accept_one_of(lines, tb_health_kind_names, TB_ANY_CASE);
+    if (kind < 0)
+        return tb_lines_expected(lines, "gpu, read, write, copy, add, h2d, d2h, bidir or a2a");
+    return read_check(reader, lines, kind);
 }
 
 tb_status tb_health_limits_read(const char *path, const RankTopology *host,
@@ -159,11 +170,8 @@ tb_status tb_health_limits_read(const char *path, const RankTopology *host,
     struct tb_text_file file = {0};
     tb_status status = tb_text_file_read(&file, path, err);
 
-    for (char *line; status == TB_OK && (line = tb_text_file_next_line(&file)) != NULL;) {
-        status = read_line(&reader, line, err);
-        if (status != TB_OK)
-            tb_error_locate(err, "%s:%d", path, file.line_number);
-    }
+    if (status == TB_OK)
+        status = tb_lines_parse(path, file.next, read_line, &reader, err);
     tb_text_file_release(&file);
     if (status == TB_OK && !reader.in_section)
         return tb_error_set(err, TB_ERR_INVALID, "%s has no gpu line", path);

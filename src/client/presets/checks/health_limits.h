@@ -21,8 +21,8 @@ enum tb_health_kind {
     TB_NUM_HEALTH_KINDS
 };
 
-/** As the file spells them. */
-extern const char *const tb_health_kind_names[TB_NUM_HEALTH_KINDS];
+/** As the file spells them, ending with NULL. */
+extern const char *const tb_health_kind_names[TB_NUM_HEALTH_KINDS + 1];
 
 struct tb_health_check {
     enum tb_health_kind kind;

@@ -54,7 +54,11 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
         TB_TRY(tb_health_limits_locate(self->shipped_path, err));
         self->path = self->shipped_path;
     }
-    return tb_health_limits_read(self->path, &session->topology->ranks[0], &self->limits, err);
+    if (tb_health_limits_read(self->path, &session->topology->ranks[0], &self->limits, err) ==
+        TB_OK)
+        return TB_OK;
+    session->exit_status = TB_EXIT_ERROR;
+    return err->status;
 }
 
 static void note(struct healthcheck *self, int gpu, int peer, double cell)

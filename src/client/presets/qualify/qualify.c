@@ -79,6 +79,7 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
     struct qualify *self = settings;
     GeneralOptions *general = &session->config->general;
 
+    TB_TRY(tb_switches_read(&self->switches, session, err));
     TB_TRY(tb_fleet_create(session->topology, &self->fleet, err));
     if (session->topology->numRanks < 2)
         return tb_error_set(err, TB_ERR_UNSUPPORTED,

@@ -15,6 +15,17 @@ static tb_status read_file(struct tb_switches *switches, struct tb_error *err)
     return status;
 }
 
+tb_status tb_switches_read(struct tb_switches *switches, struct tb_session *session,
+                           struct tb_error *err)
+{
+    bool reads = session->topology->rank == 0 && switches->path != NULL;
+    tb_status status = tb_session_agree(session, reads ? read_file(switches, err) : TB_OK, err);
+
+    if (status == TB_ERR_INVALID)
+        session->exit_status = TB_EXIT_ERROR;
+    return status;
+}
+
 /* A host's line stands for all of its NICs, which on rails is wrong, so the subnet goes before. */
 static const char *leaf_name(const struct tb_switches *switches, const struct tb_fleet *fleet,
                              int nic)
@@ -110,8 +121,6 @@ tb_status tb_switches_find(struct tb_switches *switches, struct tb_session *sess
 {
     if (session->topology->rank != 0)
         return TB_OK;
-    if (switches->path != NULL)
-        TB_TRY(read_file(switches, err));
     TB_TRY(tb_routes_read(&switches->routes, session, fleet, err));
     switches->names = tb_array_new((size_t)fleet->roster.num_nics, sizeof *switches->names);
     switches->rank_order =

@@ -16,9 +16,13 @@ struct tb_switches {
     int *rank_order;
 };
 
+/** Collective. Rank 0 reads TOPOLOGY_FILE, and an error in it makes every rank exit with 1. */
+tb_status tb_switches_read(struct tb_switches *switches, struct tb_session *session,
+                           struct tb_error *err);
+
 /**
  * Fills in the leaves, the order of ranks and the routes of @p fleet, which then borrows from
- * @p switches. Only a bad file is an error: most users cannot read the subnet.
+ * @p switches. A subnet that cannot be read is no error: most users may not read it.
  */
 tb_status tb_switches_find(struct tb_switches *switches, struct tb_session *session,
                            struct tb_fleet *fleet, struct tb_error *err);

@@ -1,12 +1,10 @@
 #include "presets/report/saved_run.h"
 
 #include "output/result_file.h"
-#include "tb_array.h"
+#include "tb_typography.h"
+#include "text_file.h"
 
 #include <errno.h>
-
-/* Of each test, and of all the rest together: these are held in memory. */
-#define MAX_HELD_BYTES ((size_t)128 << 20)
 
 struct place {
     long long line, column;
@@ -16,8 +14,8 @@ struct reader {
     FILE *stream;
     const char *path;
     struct place next, previous; /* of the next byte, and of the one before it */
-    int last_byte;
-    size_t num_taken, num_held; /* bytes of the present value, and of those that were kept */
+    struct tb_bytes text;        /* of the value in hand */
+    size_t num_held;             /* bytes of the values that were kept */
     struct place pairs_place;
     struct tb_run *run;
     struct tb_error *err;
@@ -46,22 +44,26 @@ static tb_status locate(const struct reader *reader, struct place place)
 #define REFUSE(reader, place, ...)                                                                 \
     (tb_error_format((reader)->err, __VA_ARGS__), locate(reader, place))
 
+static void advance(struct place *place, int byte)
+{
+    if (byte == '\n')
+        *place = (struct place){place->line + 1, 1};
+    else if (byte != EOF && (byte & 0xC0) != 0x80)
+        place->column++;
+}
+
 static int take(struct reader *reader)
 {
     int byte = getc_unlocked(reader->stream);
 
-    reader->last_byte = byte;
     reader->previous = reader->next;
-    if (byte == '\n')
-        reader->next = (struct place){reader->next.line + 1, 1};
-    else if (byte != EOF && (byte & 0xC0) != 0x80)
-        reader->next.column++;
+    advance(&reader->next, byte);
     return byte;
 }
 
-static void put_back(struct reader *reader)
+static void put_back(struct reader *reader, int byte)
 {
-    ungetc(reader->last_byte, reader->stream);
+    ungetc(byte, reader->stream);
     reader->next = reader->previous;
 }
 
@@ -74,28 +76,83 @@ static bool accept(struct reader *reader, int mark)
         byte = take(reader);
     while (byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n');
     if (byte != mark)
-        put_back(reader);
+        put_back(reader, byte);
     return byte == mark;
+}
+
+/** What @p text starts with, if that is hard to see in an editor; else NULL. */
+static const char *name_of_stray(const char *text)
+{
+    const struct tb_lookalike *lookalike = tb_lookalike_at(text);
+
+    if (*text == '\0')
+        return "a NUL byte, as in a binary or UTF-16 file";
+    return lookalike != NULL ? lookalike->name : NULL;
 }
 
 static tb_status expect(struct reader *reader, int mark, const char *expected)
 {
+    char found[4] = "";
+
     if (accept(reader, mark))
         return TB_OK;
-    return REFUSE(reader, reader->next, "expected %s%s", expected,
-                  reader->last_byte == EOF ? ", but the file ends" : "");
+    if (fread(found, 1, sizeof found - 1, reader->stream) == 0)
+        return REFUSE(reader, reader->next, "expected %s, but the file ends", expected);
+    if (name_of_stray(found) != NULL)
+        return REFUSE(reader, reader->next, "expected %s, found %s", expected,
+                      name_of_stray(found));
+    return REFUSE(reader, reader->next, "expected %s", expected);
 }
 
-/* A byte at a time, so that Jansson reads no further than it must. */
-static size_t feed(void *buffer, TB_UNUSED size_t size, void *data)
-{
-    struct reader *reader = data;
+/** Follows brackets and strings, to find where a value ends without building it. */
+struct nesting {
+    long long depth;
+    bool in_string, is_escaped;
+};
 
-    if (reader->num_held + reader->num_taken > MAX_HELD_BYTES || take(reader) == EOF)
-        return 0;
-    *(char *)buffer = (char)reader->last_byte;
-    reader->num_taken++;
-    return 1;
+static void nest(struct nesting *nesting, int byte)
+{
+    if (!nesting->in_string)
+        nesting->depth += (byte == '[' || byte == '{') - (byte == ']' || byte == '}');
+    if (byte == '"' && !nesting->is_escaped)
+        nesting->in_string = !nesting->in_string;
+    nesting->is_escaped = byte == '\\' && !nesting->is_escaped;
+}
+
+/** Copies the next value's text, so that one past the limit is refused before Jansson builds it. */
+static tb_status take_value(struct reader *reader, struct place start)
+{
+    struct tb_bytes *text = &reader->text;
+    struct nesting nesting = {0};
+
+    text->size = 0;
+    for (int byte; (byte = take(reader)) != EOF; nest(&nesting, byte)) {
+        if (text->size > 0 && nesting.depth <= 0 && !nesting.in_string &&
+            strchr(" \t\r\n,:]}\"", byte) != NULL) {
+            put_back(reader, byte);
+            break;
+        }
+        if (reader->num_held + text->size >= TB_MAX_HELD_BYTES)
+            return REFUSE(reader, start, "one test, and all that is not a test, may take %zu MiB",
+                          TB_MAX_HELD_BYTES >> 20);
+        TB_TRY(tb_bytes_reserve(text, 1, reader->err));
+        text->data[text->size++] = (unsigned char)byte;
+    }
+    return tb_bytes_append(text, "", 1, reader->err);
+}
+
+static tb_status refuse_value(struct reader *reader, struct place place, const json_error_t *error)
+{
+    const char *text = (const char *)reader->text.data;
+    size_t at = TB_MIN((size_t)TB_MAX(error->position, 1), reader->text.size) - 1;
+
+    while (at > 0 && (text[at] & 0xC0) == 0x80)
+        at--;
+    for (size_t i = 0; i < at; i++)
+        advance(&place, (unsigned char)text[i]);
+    if (at + 1 < reader->text.size && name_of_stray(text + at) != NULL)
+        return REFUSE(reader, place, "expected JSON, found %s", name_of_stray(text + at));
+    return REFUSE(reader, place, "%s", error->text[0] != '\0' ? error->text : "out of memory");
 }
 
 static tb_status read_value(struct reader *reader, json_t **value, struct place *start)
@@ -104,18 +161,10 @@ static tb_status read_value(struct reader *reader, json_t **value, struct place 
 
     accept(reader, EOF);
     *start = reader->next;
-    reader->num_taken = 0;
-    *value = json_load_callback(feed, reader, JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
-    if (*value == NULL && reader->num_held + reader->num_taken > MAX_HELD_BYTES)
-        return REFUSE(reader, *start, "one test, and all that is not a test, may take %zu MiB",
-                      MAX_HELD_BYTES >> 20);
-    if (*value == NULL)
-        return REFUSE(reader, reader->previous, "%s",
-                      error.text[0] != '\0' ? error.text : "out of memory");
-    /* A number or a word is known to end only by the byte after it. */
-    if (reader->num_taken > (size_t)error.position)
-        put_back(reader);
-    return TB_OK;
+    TB_TRY(take_value(reader, *start));
+    *value =
+        json_loadb((const char *)reader->text.data, reader->text.size - 1, JSON_DECODE_ANY, &error);
+    return *value != NULL ? TB_OK : refuse_value(reader, *start, &error);
 }
 
 static tb_status read_test(struct reader *reader)
@@ -169,7 +218,7 @@ static tb_status read_member(struct reader *reader, const char *key)
     if (strcmp(key, "tests") == 0)
         return read_tests(reader);
     TB_TRY(read_value(reader, &value, &start));
-    reader->num_held += reader->num_taken;
+    reader->num_held += reader->text.size;
     if (!json_is_null(value) && (strcmp(key, "pairs") == 0 || strcmp(key, "samples") == 0))
         reader->pairs_place = start;
     if (json_object_set_new(reader->run->keys, key, value) != 0)
@@ -184,9 +233,9 @@ static tb_status read_key_and_member(struct reader *reader)
     json_t *key;
 
     TB_TRY(expect(reader, '"', "a key in double quotes"));
-    put_back(reader);
+    put_back(reader, '"');
     TB_TRY(read_value(reader, &key, &start));
-    reader->num_held += reader->num_taken;
+    reader->num_held += reader->text.size;
     status = read_member(reader, json_string_value(key));
     json_decref(key);
     return status;
@@ -196,8 +245,6 @@ static tb_status read_document(struct reader *reader)
 {
     static const struct place top = {1, 1};
 
-    if (accept(reader, 0xFF) || accept(reader, 0xFE))
-        return REFUSE(reader, top, "this is UTF-16; save it as UTF-8");
     if (accept(reader, 0xEF) && accept(reader, 0xBB) && accept(reader, 0xBF))
         reader->next = top;
     TB_TRY(expect(reader, '{', "the '{' that starts a file written by OUTPUT_JSON"));
@@ -215,16 +262,16 @@ static tb_status read_document(struct reader *reader)
 
 tb_status tb_saved_run_read(const char *path, struct tb_run *run, struct tb_error *err)
 {
-    struct reader reader = {fopen(path, "re"), path, .next = {1, 1}, .run = run, .err = err};
+    struct reader reader = {.path = path, .next = {1, 1}, .run = run, .err = err};
     tb_status status;
 
-    if (reader.stream == NULL)
-        return tb_error_set(err, TB_ERR_INVALID, "cannot open %s: %s", path, strerror(errno));
+    TB_TRY(tb_text_stream_open(path, &reader.stream, err));
     run->keys = json_object();
     run->transfers = json_array();
     status = read_document(&reader);
     if (ferror(reader.stream))
         status = tb_error_set(err, TB_ERR_INVALID, "cannot read %s: %s", path, strerror(errno));
     fclose(reader.stream);
+    tb_bytes_release(&reader.text);
     return status;
 }

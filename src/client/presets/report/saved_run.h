@@ -4,6 +4,9 @@
 
 #include "report/run.h"
 
+/* Of each test, and of all the rest together: these are held in memory. */
+#define TB_MAX_HELD_BYTES ((size_t)128 << 20)
+
 /** An error names the file, and the line and column of what is wrong in it. */
 tb_status tb_saved_run_read(const char *path, struct tb_run *run, struct tb_error *err);
 
