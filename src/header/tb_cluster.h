@@ -116,6 +116,20 @@ static inline int tb_cluster_nic_at(const struct tb_cluster *cluster, int rank, 
     return nic < cluster->first_nic[rank + 1] && cluster->nics[nic].is_usable ? nic : -1;
 }
 
+/**
+ * The first NIC of its rank that moves the same GPU's memory, which may be the NIC itself. Those
+ * NICs take turns, since together they may ask more than a sound PCIe link carries.
+ */
+static inline int tb_cluster_first_on_gpu(const struct tb_cluster *cluster, int nic)
+{
+    const struct tb_cluster_nic *own = &cluster->nics[nic];
+    int first = own->gpu < 0 ? nic : cluster->first_nic[own->rank];
+
+    while (first < nic && !(cluster->nics[first].is_usable && cluster->nics[first].gpu == own->gpu))
+        first++;
+    return first;
+}
+
 /** None where the routes are not known. */
 static inline int tb_cluster_trace(const struct tb_cluster *cluster, int src, int dst,
                                    int cables[TB_MAX_ROUTE_CABLES])

@@ -28,7 +28,7 @@ struct tb_retest_plan {
     struct tb_side_history *sides; /* for each NIC, sending then receiving */
     int num_samples_needed;        /* before a side that moves data is left a suspect */
     bool has_retested_crossing;
-    bool *is_busy;
+    bool *is_busy;  /* see tb_retest_busy() */
     bool *is_taken; /* by cable */
     int *num_cable_retests;
     struct tb_probes *probes;
@@ -113,9 +113,15 @@ static inline bool tb_retest_may_cross_to(const struct tb_retest_plan *plan, int
            tb_retest_is_open(plan, TB_PART_OFF_RAIL, rail);
 }
 
+/** Whether a NIC is taken in this round. NICs that share a GPU share the flag. */
+static inline bool *tb_retest_busy(const struct tb_retest_plan *plan, int nic)
+{
+    return &plan->is_busy[tb_cluster_first_on_gpu(plan->evidence->cluster, nic)];
+}
+
 static inline bool tb_retest_is_witness(const struct tb_retest_plan *plan, int nic, bool is_rx)
 {
-    return nic >= 0 && !plan->is_busy[nic] &&
+    return nic >= 0 && !*tb_retest_busy(plan, nic) &&
            plan->health.tallies[is_rx ? TB_PART_NIC_RX : TB_PART_NIC_TX][nic]
                    .num_marked[TB_MARK_GOOD] > 0;
 }
@@ -150,10 +156,8 @@ static inline tb_status tb_retest_add(struct tb_retest_plan *plan, int src, int 
 {
     struct tb_probe probe = {src, dst, true, on_host_memory};
 
-    if (plan->is_busy[src] || plan->is_busy[dst] ||
-        !tb_cables_claim(plan->evidence->cluster, src, dst, plan->is_taken))
+    if (!tb_probe_claim(plan->evidence->cluster, probe, plan->is_busy, plan->is_taken))
         return TB_OK;
-    plan->is_busy[src] = plan->is_busy[dst] = true;
     return tb_probes_add(plan->probes, probe, err);
 }
 
@@ -192,7 +196,7 @@ static inline tb_status tb_retest_side(struct tb_retest_plan *plan, int nic, boo
         side->num_retests >= num_tries &&
         (!side->may_be_memory || tb_tally_num_samples(tally) >= plan->num_samples_needed);
 
-    if (!cluster->nics[nic].is_usable || plan->is_busy[nic] ||
+    if (!cluster->nics[nic].is_usable || *tb_retest_busy(plan, nic) ||
         tally->num_marked[TB_MARK_GOOD] > 0 ||
         (tally->num_marked[TB_MARK_BAD] == 0 && tally->num_marked[TB_MARK_BORDERLINE] > 0))
         return TB_OK;
@@ -226,12 +230,12 @@ static inline tb_status tb_retest_lossy_ends(struct tb_retest_plan *plan, struct
 {
     for (int is_rx = 0; is_rx <= 1; is_rx++) {
         int nic = is_rx ? probe.dst : probe.src, other = is_rx ? probe.src : probe.dst;
-        bool was_busy = plan->is_busy[other];
+        bool was_busy = *tb_retest_busy(plan, other);
 
-        plan->is_busy[other] = true;
+        *tb_retest_busy(plan, other) = true;
         if (plan->sides[2 * nic + is_rx].num_retests < TB_DOUBTFUL_TRIES)
             TB_TRY(tb_retest_with_witness(plan, nic, is_rx, false, err));
-        plan->is_busy[other] = was_busy;
+        *tb_retest_busy(plan, other) = was_busy;
     }
     return TB_OK;
 }

@@ -29,15 +29,15 @@ def cluster(tmp_path, faults=None, num_ranks=3, num_nics=2, **common):
                                   for index in range(num_nics)] for rank in range(num_ranks)))
 
 
-def gpu_cluster(tmp_path, runtime, fault, num_gpus=2):
-    """Three hosts of two NICs, with the fault at the second NIC of rank 1."""
+def gpu_cluster(tmp_path, runtime, fault, num_gpus=2, faulty=(1,)):
+    """Three hosts of two NICs, with the fault at the `faulty` NICs of rank 1."""
     fabric = Fabric(tmp_path)
     for rank in range(3):
         host = hosts.gpu_server(f"host{rank}", num_gpus=2)
         del host.gpu_bus_ids[num_gpus:]
         gpus = gpu_double.RUNTIMES[runtime](
             num_gpus, each={gpu: {"pci": pci} for gpu, pci in enumerate(host.gpu_bus_ids)})
-        fabric.node(*(shaped(pci=pci, **fault if (rank, index) == (1, 1) else {})
+        fabric.node(*(shaped(pci=pci, **fault if rank == 1 and index in faulty else {})
                       for index, pci in enumerate(host.nic_bus_ids)),
                     env=doubles.combine(host.settings(tmp_path), gpus))
     return fabric
@@ -180,15 +180,26 @@ def test_host_memory_tells_a_gpu_from_its_nic(tmp_path, runtime, fault, blamed):
     assert verdicts.blamed(outcome) == [blamed]
     assert verdicts.findings(outcome)[0]["gpu"] == (1 if "gpu" in blamed else None)
     assert "With host memory in place of GPU memory" in verdicts.evidence(outcome)
-    assert not re.search("same GPU|at the same time", outcome.out)
+    assert "same GPU" not in outcome.out
 
 
-def test_a_slow_gpu_that_two_nics_share_is_not_sent_for_repair(tmp_path):
-    outcome = qualify(gpu_cluster(tmp_path, "hip", {"dmabuf_bytes_per_sec": RATE}, num_gpus=1))
-    assert "3 NIC(s) use the same GPU as another" in outcome.lines("[WARN]")[0]
+def test_nics_that_share_a_gpu_take_turns(tmp_path):
+    outcome = qualify(gpu_cluster(tmp_path, "hip", {"tx_bytes_per_sec": RATE / 2}, num_gpus=1))
+    assert verdicts.blamed(outcome) == ["slow nic 1 mlx5_1 tx"]
+    assert "3 NIC(s) use the same GPU as another, so they took turns." in outcome.json["summary"]
+    assert outcome.json["qualify"]["numRetestRounds"] > 0
+    for test in outcome.json["tests"]:
+        ranks = [end["memRank"] for transfer in test["transfers"]
+                 for end in transfer["srcs"] + transfer["dsts"]]
+        assert len(ranks) == len(set(ranks))
+
+
+def test_a_slow_gpu_that_two_nics_share_is_named_once(tmp_path):
+    fabric = gpu_cluster(tmp_path, "hip", {"dmabuf_bytes_per_sec": RATE}, num_gpus=1, faulty=(0, 1))
+    outcome = qualify(fabric)
     [finding] = verdicts.findings(outcome)
-    assert "host1 mlx5_1 and mlx5_0 used GPU 0 at the same time" in finding["evidence"]
-    assert finding["advice"].startswith("Before any repair")
+    assert (finding["subject"], finding["host"], finding["direction"]) == ("host", "host1", "tx")
+    assert "points at PCIe and not at the network" in finding["evidence"]
 
 
 @pytest.mark.parametrize("mpi", MPIS)

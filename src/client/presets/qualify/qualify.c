@@ -17,7 +17,6 @@
 #define PROGRESS_EVERY_SEC       5
 #define SOAK_MIN_ROUNDS          64
 #define SOAK_MAX_ROUND_SEC       5
-#define HOST_MEMORY              "USE_CPU_SRC_MEM=1 USE_CPU_DST_MEM=1"
 
 enum level {
     LEVEL_QUICK,
@@ -43,7 +42,7 @@ struct qualify {
     /* On rank 0 */
     struct tb_switches switches;
     struct tb_probes probes;
-    struct tb_probes batch; /* those of `probes` that share no cable */
+    struct tb_probes batch; /* those of `probes` that share no cable or GPU */
     struct tb_samples samples;
     struct tb_soak soak;
     struct tb_evidence evidence;
@@ -246,7 +245,7 @@ static void summarise(struct qualify *self)
     const struct tb_roster *roster = &self->fleet.roster;
     double elapsed_sec = tb_session_elapsed_sec(rounds->session);
     const struct tb_yardstick *yardstick = &self->evidence.yardstick;
-    int num_unwatched = 0;
+    int num_unwatched = 0, num_sharing = 0;
 
     tb_verdict_summarise(
         &self->verdict,
@@ -256,10 +255,17 @@ static void summarise(struct qualify *self)
         self->num_retest_rounds, elapsed_sec);
     summarise_rates(self);
     summarise_switches(self);
-    for (int nic = 0; nic < roster->num_nics; nic++)
+    for (int nic = 0; nic < roster->num_nics; nic++) {
+        if (!self->fleet.nics[nic].is_usable)
+            continue;
         num_unwatched +=
-            self->fleet.nics[nic].is_usable &&
             !tb_counts_reach(&rounds->total_counts[nic], TB_SIGNAL_LINK_DOWNS, TB_SIGNAL_RESENT, 0);
+        num_sharing += tb_cluster_first_on_gpu(&self->fleet.cluster, nic) != nic;
+    }
+    if (num_sharing > 0)
+        tb_verdict_summarise(&self->verdict,
+                             "%d NIC(s) use the same GPU as another, so they took turns.",
+                             num_sharing);
     if (num_unwatched > 0)
         tb_verdict_summarise(&self->verdict, "The error counters of %d NIC(s) are unknown.",
                              num_unwatched);
@@ -269,14 +275,14 @@ static void summarise(struct qualify *self)
             "%lld transfers were left out, as a NIC of theirs had stopped answering.",
             self->num_left_out);
     // clang-format off
-    tb_session_set_json(rounds->session, "qualify", json_pack("{ss sI si sI sI sf sf so}",
+    tb_session_set_json(rounds->session, "qualify", json_pack("{ss sI si sI sI so so so}",
         "level", levels[self->level],
         "numRounds", (json_int_t)rounds->num_run,
         "numRetestRounds", self->num_retest_rounds,
         "numTransfers", (json_int_t)rounds->num_probes,
         "numLeftOut", (json_int_t)self->num_left_out,
-        "elapsedSec", elapsed_sec,
-        "minRatio", self->min_ratio,
+        "elapsedSec", tb_json_figure(true, elapsed_sec),
+        "minRatio", tb_json_figure(true, self->min_ratio),
         "usualRatio",
             tb_json_figure(yardstick->has_ceilings && yardstick->median_score > 0, yardstick->median_score)));
     // clang-format on
@@ -297,33 +303,6 @@ static void cite_settings(const struct qualify *self, struct tb_finding *finding
     if (fleet->line_bits_per_sec == 0)
         tb_finding_cite(finding,
                         "If the ports report more than the links can carry, set NIC_LINE_RATE.");
-}
-
-static void cite_shared_gpu(const struct tb_cluster *cluster, struct tb_finding *finding)
-{
-    if (!tb_finding_is(finding, "slow") || finding->subject == TB_SUBJECT_NIC)
-        return;
-    for (int nic = 0; nic < tb_cluster_num_nics(cluster); nic++) {
-        const struct tb_cluster_nic *own = &cluster->nics[nic];
-
-        if (!own->is_usable || own->gpu < 0 || !tb_finding_involves(cluster, finding, nic))
-            continue;
-        for (int other = cluster->first_nic[own->rank]; other < cluster->first_nic[own->rank + 1];
-             other++) {
-            if (other == nic || !cluster->nics[other].is_usable ||
-                cluster->nics[other].gpu != own->gpu)
-                continue;
-            tb_finding_cite(finding,
-                            "%s and %s used GPU %d at the same time, which may be more than a "
-                            "sound PCIe link carries.",
-                            tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, nic)).text,
-                            cluster->nics[other].name, own->gpu);
-            tb_finding_advise(
-                finding,
-                "Before any repair, run again with a GPU for each NIC, or with " HOST_MEMORY ".");
-            return;
-        }
-    }
 }
 
 /** Pairs that are only compared with each other may all be slow. */
@@ -352,7 +331,6 @@ static tb_status judge(struct qualify *self, struct tb_error *err)
     TB_TRY(tb_diagnose_trends(&self->soak, &self->evidence, findings, err));
     for (int i = 0; i < findings->count; i++) {
         cite_settings(self, &findings->items[i]);
-        cite_shared_gpu(&self->fleet.cluster, &findings->items[i]);
         tb_rounds_cite(&self->rounds, &findings->items[i]);
     }
     summarise(self);
@@ -385,7 +363,6 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
     tb_status status;
 
     tb_roster_explain_memory(&self->fleet.roster, session);
-    tb_roster_warn_of_shared_gpus(&self->fleet.roster, HOST_MEMORY " leaves the GPUs out", session);
     if (self->level != LEVEL_SOAK && tb_option_is_set("QUALIFY_SECONDS"))
         tb_session_warn(session, "QUALIFY_SECONDS has no effect without QUALIFY_LEVEL=soak");
     status = check_beforehand(self, session, err);
