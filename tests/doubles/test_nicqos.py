@@ -289,3 +289,11 @@ def test_infiniband_has_no_use_for_a_flow_label(tmp_path):
     outcome = nic_runs.transfer(cluster(tmp_path, nics=1, infiniband=True), "64K", NIC_FLOW_LABEL=7)
     assert nic_runs.passed(outcome)[0]["link"]["flowLabels"] is None
     assert "NIC_FLOW_LABEL chooses no path" in nic_runs.messages(outcome, "[WARN]")
+
+
+@pytest.mark.parametrize("dying, subjects", [(0, ["nic"]), (1, ["pair"])])
+def test_a_port_that_dies_under_load_gives_one_finding(tmp_path, dying, subjects):
+    fabric = cluster(tmp_path, {(dying, 0): {"down_after_bytes": 100_000}}, nodes=3, nics=1)
+    findings = verdicts.findings(nicqos(fabric, NIC_RECEIVER_RANK=0))
+    assert [finding["subject"] for finding in findings] == subjects
+    assert findings[0]["rank"] == dying

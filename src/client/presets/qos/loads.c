@@ -160,6 +160,18 @@ static tb_status run_all(struct tb_loads *loads, struct tb_error *err)
     return TB_OK;
 }
 
+/** Whether every load failed, with only the receiving port in common. */
+static bool receiver_failed(const struct tb_loads *loads)
+{
+    const TestResults *results = &loads->session->results;
+
+    for (int i = 0; i < results->numTfrResults; i++) {
+        if (results->tfrResults[i].status == TB_OK)
+            return false;
+    }
+    return loads->contention->cast.num_distinct_senders > 1;
+}
+
 static tb_status report_failure(const struct tb_loads *loads, int number,
                                 struct tb_findings *findings, struct tb_error *err)
 {
@@ -169,10 +181,18 @@ static tb_status report_failure(const struct tb_loads *loads, int number,
     bool is_unanswered = result->status == TB_ERR_UNREACHABLE;
     struct tb_finding finding =
         tb_finding_new(cluster, TB_SEVERITY_FAIL, is_unanswered ? "unreachable" : "errors",
-                       tb_part_of(TB_PART_FABRIC, 0));
+                       tb_part_of(TB_PART_NIC, loads->contention->cast.receiver));
 
     if (!is_unanswered && result->status != TB_ERR_DEVICE && result->status != TB_ERR_PORT_DOWN)
         return tb_error_set(err, TB_ERR_UNSUPPORTED, "the load could not start: %.700s", cause);
+    if (receiver_failed(loads)) {
+        tb_finding_cite(&finding,
+                        "Probes arrived, but the RC traffic from all %d senders ended. The first "
+                        "error: %s",
+                        loads->contention->cast.num_distinct_senders, cause);
+        tb_finding_advise(&finding, "Check its link and switch port, then run qualify.");
+        return tb_findings_add(cluster, findings, &finding, err);
+    }
     tb_finding_set_pair(cluster, path_of(loads, number), &finding);
     tb_finding_cite(&finding, "Probes of class %s arrived, but its RC traffic ended: %s",
                     tb_class_text(loads->contention->classes->items[number]).text, cause);
@@ -194,7 +214,11 @@ tb_status tb_loads_run(struct tb_loads *loads, struct tb_findings *findings, str
     status = run_all(loads, err);
     if (status != TB_ERR_TRANSFERS)
         return status;
-    for (int i = 0; i < results->numTfrResults && loads->session->topology->rank == 0; i++) {
+    if (loads->session->topology->rank != 0)
+        return TB_OK;
+    if (receiver_failed(loads))
+        return report_failure(loads, 0, findings, err);
+    for (int i = 0; i < results->numTfrResults; i++) {
         if (results->tfrResults[i].status != TB_OK)
             TB_TRY(report_failure(loads, i, findings, err));
     }
