@@ -2,6 +2,7 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 find_program(TB_PYTEST NAMES pytest-3 pytest REQUIRED)
 
 add_subdirectory(doubles)
+add_subdirectory(fuzz)
 add_subdirectory(gpu)
 add_subdirectory(package)
 add_subdirectory(ranks)
