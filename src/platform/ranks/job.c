@@ -149,8 +149,7 @@ void tb_job_end_for_leaver(struct tb_job *job, int rank)
 void tb_job_leave(struct tb_job *job)
 {
     job->leaving = true;
-    if (!job->over)
-        notify_peers(job, (struct tb_frame){.kind = TB_FRAME_LEAVE, (uint32_t)job->num_steps});
+    notify_peers(job, (struct tb_frame){.kind = TB_FRAME_LEAVE, (uint32_t)job->num_steps});
 }
 
 void tb_job_release(struct tb_job *job)
@@ -198,10 +197,12 @@ static void judge_silence(struct tb_job *job, int64_t now_ns)
     if (now_ns - job->met_ns < job->timeout_ns)
         return;
     for (int rank = 0; rank < job->num_peers; rank++) {
-        const struct tb_peer *peer = &job->peers[rank];
+        struct tb_peer *peer = &job->peers[rank];
 
-        if (peer->state == TB_PEER_PRESENT && now_ns - peer->heard_ns >= job->timeout_ns &&
-            num_silent++ < MAX_NAMED_RANKS)
+        if (peer->state != TB_PEER_PRESENT || now_ns - peer->heard_ns < job->timeout_ns)
+            continue;
+        peer->state = TB_PEER_SILENT;
+        if (num_silent++ < MAX_NAMED_RANKS)
             used += snprintf(names + used, sizeof names - (size_t)used, "%s%s", used ? ", " : "",
                              tb_job_name(job, rank).text);
     }

@@ -30,6 +30,7 @@ struct tb_transport_ops {
 enum tb_peer_state {
     TB_PEER_ABSENT,
     TB_PEER_PRESENT,
+    TB_PEER_SILENT,
     TB_PEER_LEFT
 };
 

@@ -14,8 +14,9 @@
 
 /*
  * The first rank to exit without MPI_Finalize makes the launcher kill the rest. So after a failure
- * rank 0 stays until its verdict is out, and the others until rank 0 has reported. Longest stays a
- * rank whose caller knows of no failure, lest its exit status become the job's.
+ * rank 0 waits until the others have had their say, and they until it has saved the results. Then
+ * they linger, so that rank 0's exit status becomes the job's, and longest a rank whose caller
+ * knows of no failure.
  */
 #define RANK_0_LINGER_NS  (200 * TB_NS_PER_MS)
 #define OTHERS_LINGER_NS  (2 * TB_NS_PER_SEC)
@@ -240,9 +241,27 @@ static tb_status finalize(struct tb_job *job, struct tb_error *err)
     return TB_OK;
 }
 
+static bool has_present_peer(const struct tb_job *job)
+{
+    for (int rank = tb_job_first_peer(job); rank < job->num_peers; rank++)
+        if (job->peers[rank].state == TB_PEER_PRESENT)
+            return true;
+    return false;
+}
+
+static void linger(struct tb_job *job, int64_t duration_ns, bool only_for_peers)
+{
+    int64_t end_ns = tb_clock_now_ns() + duration_ns;
+
+    while (tb_clock_now_ns() < end_ns && (!only_for_peers || has_present_peer(job))) {
+        mpi_poll(job);
+        usleep(MAX_SLEEP_USEC);
+    }
+}
+
 static void mpi_close(struct tb_job *job)
 {
-    int64_t linger_ns = job->rank == 0 ? RANK_0_LINGER_NS : OTHERS_LINGER_NS, end_ns;
+    int64_t linger_ns = job->rank == 0 ? RANK_0_LINGER_NS : OTHERS_LINGER_NS;
     struct tb_error err;
 
     if (!job->over) {
@@ -252,10 +271,14 @@ static void mpi_close(struct tb_job *job)
         linger_ns = UNAWARE_LINGER_NS;
     }
     /* Once MPI_Finalize has begun, no other call is allowed. */
-    for (end_ns = tb_clock_now_ns() + linger_ns; !job->leaving && tb_clock_now_ns() < end_ns;) {
-        mpi_poll(job);
-        usleep(MAX_SLEEP_USEC);
-    }
+    if (job->leaving)
+        return;
+    if (job->rank != 0)
+        tb_job_leave(job);
+    linger(job, job->timeout_ns, true);
+    if (job->rank == 0)
+        tb_job_leave(job);
+    linger(job, linger_ns, false);
 }
 
 static const struct tb_transport_ops mpi_transport_ops = {
