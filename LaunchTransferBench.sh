@@ -6,10 +6,12 @@
 # host ends its rank.
 set -u
 
-readonly FAILED_SWEEP=2 INTERRUPTED=130 SSH_TROUBLE=255
+readonly FAILED_SWEEP=2 FAILED_VERDICT=3 INTERRUPTED=130 SSH_TROUBLE=255
 readonly REPORT_SEC=3  # for the other ranks to report a failure by themselves
 readonly FINISH_SEC=60 # for the other ranks to finish after rank 0
 readonly STOP_SEC=5    # between SIGTERM and SIGKILL
+readonly SAVE_SEC=30   # the same for rank 0, which has the results to write
+readonly INSIST_SEC=3  # before a second interrupt counts
 readonly MAX_SHOWN_FAILURES=3
 
 usage() {
@@ -32,7 +34,7 @@ refuse() {
 
 # For showing only: control characters would reach the terminal.
 quoted() {
-    local word
+    local word LC_ALL=C
     for word; do
         [[ $word != TB_JOB_TOKEN=* ]] || word=TB_JOB_TOKEN=hidden
         if [[ $word =~ ^[[:alnum:]_@%+=:,./-]+$ ]]; then
@@ -44,7 +46,7 @@ quoted() {
 }
 
 parse_arguments() {
-    local host
+    local host LC_ALL=C
     case ${1-} in -h | --help) usage && exit 0 ;; esac
     IFS=, read -r -d '' -a hosts < <(printf '%s' "${1-}" | tr -d '[:blank:]\r' | tr '\n' ,)
     ((${#hosts[@]} >= 2)) || refuse "give two or more hosts, with commas between them"
@@ -67,7 +69,8 @@ parse_arguments() {
 # shellcheck disable=SC2317
 run_rank() {
     local rank_pid guard_pid status
-    cd -- "$1" 2>/dev/null || echo "[WARN] $HOSTNAME has no directory $1, so runs in $PWD" >&2
+    cd -- "$1" 2>/dev/null ||
+        LC_ALL=C printf '[WARN] %q has no directory %q, so runs in %q\n' "$HOSTNAME" "$1" "$PWD" >&2
     (
         shift 2
         while [[ $1 != -- ]]; do
@@ -98,8 +101,8 @@ commands_for() {
     local own=("TB_NUM_RANKS=${#hosts[@]}" "TB_RANK=$rank" TB_SINGLE_LOG=1 "TB_JOB_TOKEN=$token")
     ((rank == 0)) || own+=("TB_MASTER_ADDR=${hosts[0]##*@}")
     declare -f run_rank
-    printf '%q ' run_rank "$PWD" "$STOP_SEC" "${own[@]}" "${settings[@]}" -- "$program" \
-        "${arguments[@]}"
+    printf '%q ' run_rank "$PWD" $((rank == 0 ? SAVE_SEC : STOP_SEC)) "${own[@]}" \
+        "${settings[@]}" -- "$program" "${arguments[@]}"
     echo
 }
 
@@ -130,7 +133,16 @@ stop_ranks() {
     else
         exec {lifeline}>&-
         stopping=1
-        deadline=$((SECONDS + STOP_SEC + REPORT_SEC))
+        deadline=$((SECONDS + SAVE_SEC + REPORT_SEC))
+    fi
+}
+
+# shellcheck disable=SC2317
+note_interrupt() {
+    if ((!interrupted)); then
+        interrupted=1 interrupted_at=$SECONDS
+    elif ((SECONDS >= interrupted_at + INSIST_SEC)); then
+        allow 0
     fi
 }
 
@@ -139,13 +151,13 @@ note_end() {
     unset "running[rank]" "attendants[rank]"
     ((rank != 0)) || first_status=$status
     ((stopping)) && return
-    if ((status != 0 && status != FAILED_SWEEP)); then
+    if ((status != 0 && status != FAILED_SWEEP && status != FAILED_VERDICT)); then
         failures+=("$rank $status")
         allow "$REPORT_SEC"
     elif ((rank == 0)); then
         allow "$FINISH_SEC"
-    elif ((status == FAILED_SWEEP)); then
-        failed_sweeps+=("$rank $status")
+    elif ((status != 0)); then
+        bad_results+=("$rank $status")
     fi
 }
 
@@ -171,7 +183,8 @@ show_failures() {
         ((status <= 128)) || cause="was ended by signal $((status - 128))"
         ((status != SSH_TROUBLE)) || cause="could not be reached over ssh"
         echo "[ERROR] Rank $rank (${hosts[rank]}) $cause"
-        ((rank == 0)) || tail -n 5 "$scratch/$rank.log" | tr -d '\000-\010\013-\037' | sed 's/^/    /'
+        ((rank == 0)) || tail -n 5 "$scratch/$rank.log" | tr -d '\r' |
+            LC_ALL=C tr -c '[:print:]\t\n' '?' | sed 's/^/    /'
     done
     ((${#failures[@]} <= MAX_SHOWN_FAILURES)) ||
         echo "[ERROR] $((${#failures[@]} - MAX_SHOWN_FAILURES)) more ranks failed"
@@ -180,6 +193,7 @@ show_failures() {
 parse_arguments "$@"
 program=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd)/TransferBench
 token=${TB_JOB_TOKEN:-$(od -A n -N 16 -t x1 /dev/urandom | tr -d ' \n')}
+[[ -n $token ]] || refuse "cannot make a TB_JOB_TOKEN; set one"
 scratch=$(mktemp -d) || exit 1
 trap 'rm -rf "$scratch"' EXIT
 mkfifo "$scratch/lifeline" "$scratch/events" || exit 1
@@ -191,9 +205,9 @@ echo "Ranks   : ${#hosts[@]}"
 echo "EnvVars :$(quoted "${settings[@]}")"
 echo "Args    :$(quoted "${arguments[@]}")"
 
-running=("${hosts[@]}") attendants=() failures=() failed_sweeps=()
+running=("${hosts[@]}") attendants=() failures=() bad_results=()
 interrupted=0 stopping=0 deadline=-1 first_status=1
-trap 'interrupted=1' INT TERM HUP
+trap note_interrupt INT TERM HUP
 for rank in "${!hosts[@]}"; do
     attend "$rank" &
     attendants[rank]=$!
@@ -201,8 +215,8 @@ done
 wait_for_ranks
 
 ((interrupted)) && exit "$INTERRUPTED"
-# Status 2 is a result when rank 0 reports it, and otherwise the failure of a worker.
-((first_status != 0)) || failures+=("${failed_sweeps[@]}")
+# Statuses 2 and 3 are results when rank 0 reports one, and otherwise the failure of a worker.
+((first_status != 0)) || failures+=("${bad_results[@]}")
 show_failures >&2
 if ((${#failures[@]} == 0 && stopping)); then
     echo "[ERROR] Some ranks were still running $FINISH_SEC s after rank 0, and were ended" >&2
