@@ -6,32 +6,44 @@
 #include <fcntl.h>
 #include <locale.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <time.h>
 #include <unistd.h>
 
 #define POLL_MSEC 100
 /* Launchers and terminals often deliver one request twice in quick succession. */
-#define INSIST_AFTER_SEC 3
+#define INSIST_AFTER_MSEC 2000
 
 volatile sig_atomic_t tb_stop_signal;
 
 static volatile int tb_paused;
 
+static void exit_at_once(int number)
+{
+    static const char cause[] = "[ERROR] interrupted again, so nothing more is saved\n";
+
+    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) > 0)
+        (void)!write(STDERR_FILENO, cause, sizeof cause - 1);
+    _exit(128 + number);
+}
+
 static void request_stop(int number)
 {
-    static time_t first_sec;
+    static _Atomic long long first_ms;
+    struct timespec now;
+    long long now_ms, unset = 0;
 
-    if (tb_stop_signal == 0) {
-        first_sec = time(NULL);
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    now_ms = now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+    if (atomic_compare_exchange_strong(&first_ms, &unset, now_ms))
         tb_stop_signal = number;
-    } else if (time(NULL) - first_sec >= INSIST_AFTER_SEC) {
-        _exit(128 + number);
-    }
+    else if (now_ms - first_ms >= INSIST_AFTER_MSEC)
+        exit_at_once(number);
 }
 
 static void handle_signals(void)
 {
-    /* Without SA_RESTART, so that a write to a stalled pipe ends too. */
+    /* Without SA_RESTART, so that a read or a write that blocks ends too. */
     struct sigaction stop = {.sa_handler = request_stop}, hangup;
 
     sigfillset(&stop.sa_mask);
@@ -44,8 +56,7 @@ static void handle_signals(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/** Otherwise a socket or a report could take the number of a closed stream, and receive its text.
- */
+/* Otherwise a socket or a report could take the number of a closed stream, and get its text. */
 static void occupy_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
@@ -58,6 +69,7 @@ void tb_process_prepare(void)
 {
     occupy_closed_streams();
     handle_signals();
+    tb_console_open();
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of characters */
 }
 

@@ -6,8 +6,6 @@
 #include "output/listing.h"
 #include "process.h"
 
-#include <errno.h>
-
 /* How long a rank that cannot run waits for the others, only to tell them so. */
 #define FAREWELL_SEC 10
 
@@ -31,7 +29,12 @@ static tb_status open_context(struct tb_program *program, bool only_to_leave, st
     options.hooks.stopRequested = &tb_stop_signal;
     if (only_to_leave)
         options.ranks.timeoutSec = TB_MIN(options.ranks.timeoutSec, FAREWELL_SEC);
-    TB_TRY(tb_context_open(&options, &session->context, err));
+    if (tb_context_open(&options, &session->context, err) != TB_OK) {
+        /* Rank 0 has the same bad setting, or has been told of this one. */
+        if (err->status == TB_ERR_INVALID && session->comm == COMM_MPI && ranks->rank > 0)
+            return tb_error_reported(err, err->status);
+        return err->status;
+    }
     session->topology = tb_context_topology(session->context);
     ranks->rank = session->topology->rank;
     ranks->numRanks = session->topology->numRanks;
@@ -69,8 +72,11 @@ static tb_status start(struct tb_program *program, struct tb_error *err)
     if (is_sound && settings->client.pause)
         tb_process_wait_for_debugger();
     if (!(program->preset->flags & TB_PRESET_STANDALONE) && (is_sound || has_company)) {
-        tb_status status = open_context(program, !is_sound, &fault);
+        tb_status status;
 
+        if (is_sound)
+            tb_outlet_limit_waits(settings->context.ranks.timeoutSec);
+        status = open_context(program, !is_sound, &fault);
         tb_program_note(program, is_sound ? status : TB_OK, &fault, err);
     }
     tb_program_note(program, open_result_files(program, &fault), &fault, err);
@@ -99,11 +105,7 @@ static tb_status open_dump_file(struct tb_program *program, struct tb_error *err
 
     if (path == NULL || program->session.context == NULL || settings->context.ranks.rank > 0)
         return TB_OK;
-    program->state.dump_stream = fopen(path, "we");
-    if (program->state.dump_stream == NULL)
-        return tb_error_set(err, TB_ERR_INVALID, "TB_DUMP_CFG_FILE: cannot write %s: %s", path,
-                            strerror(errno));
-    return TB_OK;
+    return tb_journal_open(&program->state.dump_file, "TB_DUMP_CFG_FILE", path, err);
 }
 
 static tb_status configure(struct tb_program *program, struct tb_error *err)
@@ -198,8 +200,7 @@ static void program_release(struct tb_program *program)
     free(program->own.values);
     tb_results_release(&program->session.results);
     tb_context_close(program->session.context);
-    if (program->state.dump_stream != NULL)
-        fclose(program->state.dump_stream);
+    tb_journal_close(&program->state.dump_file);
     tb_result_file_release(&program->state.result_file);
     json_decref(program->state.terms);
     json_decref(program->state.shown_registrations);

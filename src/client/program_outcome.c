@@ -54,13 +54,10 @@ static json_t *time_to_json(time_t moment)
     return json_string(text);
 }
 
-static tb_status save_results(struct tb_program *program, tb_status status, int exit_status,
-                              struct tb_error *err)
+static void describe_run(struct tb_program *program, tb_status status, int exit_status)
 {
     struct tb_session *session = &program->session;
 
-    if (!tb_session_wants_json(session))
-        return TB_OK;
     tb_session_set_json(session, "program",
                         json_pack("{ss ss ss}", "name", "TransferBench", "version",
                                   tb_version.number, "commit", tb_version.commit));
@@ -74,25 +71,38 @@ static tb_status save_results(struct tb_program *program, tb_status status, int 
     tb_session_set_json(session, "topology",
                         session->topology != NULL ? tb_topology_json(session->topology)
                                                   : json_null());
-    return tb_result_file_commit(&program->state.result_file, err);
+}
+
+/** Shows a failure of an output, which decides the exit status only of a run that went well. */
+static void note_output(struct tb_program *program, tb_status status, const struct tb_error *err,
+                        int *exit_status)
+{
+    if (status == TB_OK)
+        return;
+    tb_session_error(&program->session, err);
+    if (*exit_status == TB_EXIT_OK)
+        *exit_status = exit_status_of(program, status);
 }
 
 int tb_program_finish(struct tb_program *program, tb_status status, struct tb_error *err)
 {
-    struct tb_session *session = &program->session;
-    int exit_status;
+    struct tb_result_file *result = &program->state.result_file;
+    int exit_status = exit_status_of(program, status);
+    tb_status written;
 
     if (status != TB_OK)
-        tb_session_error(session, err);
-    exit_status = exit_status_of(program, status);
-    if (tb_console_flush(err) != TB_OK) {
-        tb_session_error(session, err);
-        status = status != TB_OK ? status : err->status;
-        exit_status = exit_status != TB_EXIT_OK ? exit_status : TB_EXIT_ERROR;
+        tb_session_error(&program->session, err);
+    written = tb_console_flush(err);
+    note_output(program, written, err, &exit_status);
+    if (!tb_result_file_is_open(result))
+        return exit_status;
+    if (status == TB_OK && written == TB_OK) {
+        written = tb_result_file_check(result, err);
+        note_output(program, written, err, &exit_status);
     }
-    if (save_results(program, status, exit_status, err) != TB_OK) {
-        tb_session_error(session, err);
-        exit_status = exit_status != TB_EXIT_OK ? exit_status : TB_EXIT_ERROR;
-    }
+    describe_run(program, status != TB_OK ? status : written, exit_status);
+    /* The page comes second, as it can be made again from the JSON file. */
+    note_output(program, tb_result_file_commit(result, err), err, &exit_status);
+    note_output(program, tb_result_file_commit_page(result, err), err, &exit_status);
     return exit_status;
 }

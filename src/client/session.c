@@ -62,11 +62,14 @@ void tb_session_progress(const struct tb_session *session, long long done, long 
                          const char *units)
 {
     double elapsed_sec = tb_session_elapsed_sec(session);
+    char line[TB_MESSAGE_BYTES];
 
-    if (tb_console_is_muted() || done <= 0)
+    if (done <= 0)
         return;
-    fprintf(stderr, "Completed %lld/%lld %s in %6.3fs, estimated remaining time %6.3fs.\n", done,
-            total, units, elapsed_sec, elapsed_sec * (double)(total - done) / (double)done);
+    snprintf(line, sizeof line,
+             "Completed %lld/%lld %s in %6.3fs, estimated remaining time %6.3fs.\n", done, total,
+             units, elapsed_sec, elapsed_sec * (double)(total - done) / (double)done);
+    tb_print_progress(line);
 }
 
 bool tb_session_wants_json(const struct tb_session *session)

@@ -3,18 +3,14 @@
 #include "tb_fill.h"
 #include "tb_parse.h"
 
-#include <errno.h>
-
 static tb_status dump_test(struct tb_session *session, const TransferList *transfers,
                            struct tb_error *err)
 {
-    FILE *stream = session->state->dump_stream;
     struct tb_bytes line = {0};
     tb_status status = tb_transfers_to_line(transfers, true, &line, err);
 
-    if (status == TB_OK && (fprintf(stream, "%s\n", line.data) < 0 || fflush(stream) != 0))
-        status = tb_error_set(err, TB_ERR_RESOURCE, "TB_DUMP_CFG_FILE: cannot write %s: %s",
-                              session->client->dump_path, strerror(errno));
+    if (status == TB_OK)
+        status = tb_journal_add_line(&session->state->dump_file, (const char *)line.data, err);
     tb_bytes_release(&line);
     return status;
 }
@@ -53,7 +49,7 @@ tb_status tb_session_dump(struct tb_session *session, const TransferList *transf
 {
     if (transfers->count == 0)
         return TB_OK;
-    if (session->state->dump_stream != NULL)
+    if (session->state->dump_file.is_open)
         TB_TRY(dump_test(session, transfers, err));
     if (session->client->dump_lines > 0 && tb_fill_is_random(&session->config->data))
         TB_TRY(dump_lines(session, transfers->items[0].numBytes, err));

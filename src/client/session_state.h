@@ -2,6 +2,7 @@
 #ifndef TB_CLIENT_SESSION_STATE_H
 #define TB_CLIENT_SESSION_STATE_H
 
+#include "output/journal.h"
 #include "output/result_file.h"
 #include "session.h"
 
@@ -13,7 +14,7 @@ struct tb_session_state {
     struct tb_settings listed; /* as they were when the preset began to run */
     struct tb_result_file result_file;
     pthread_mutex_t message_lock; /* the library may warn from any thread */
-    FILE *dump_stream;
+    struct tb_journal dump_file;
     json_t *terms;               /* what ranks must agree on, by name */
     json_t *shown_registrations; /* a set */
     struct timespec start;

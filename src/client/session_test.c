@@ -110,7 +110,8 @@ tb_status tb_session_report(struct tb_session *session, const TransferList *tran
         for (int i = 0; i < session->results.numErrResults; i++)
             tb_result_file_add_message(&state->result_file, &session->results.errResults[i], 0);
     }
-    TB_TRY(tb_console_flush(err));
+    /* An output that fails stops the next test, so that the preset still takes in this one. */
+    fflush(tb_console_stream());
     if (status == TB_OK)
         return TB_OK;
     return shows_messages ? tb_error_reported(err, status)
@@ -134,6 +135,7 @@ tb_status tb_session_run(struct tb_session *session, const TransferList *transfe
 
     TB_TRY(tb_session_dump(session, transfers, err));
     TB_TRY(tb_console_flush(err));
+    TB_TRY(tb_result_file_check(&session->state->result_file, err));
     status = tb_run_transfers(session->context, session->config, transfers, &session->results);
     if ((status == TB_OK || status == TB_ERR_TRANSFERS) && session->results.tfrResults == NULL)
         TB_TRY(add_blank_results(&session->results, transfers->count, err));

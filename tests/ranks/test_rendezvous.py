@@ -244,7 +244,7 @@ def test_an_interrupt_ends_the_wait(rank):
 def test_1024_ranks_fit_under_the_usual_limit_on_open_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with Meeting(1024) as meeting:
-        host = meeting.host(args=("report",), program=DRIVER, launcher=("prlimit", "--nofile=1024:"))
+        host = meeting.host(args=["report"], program=DRIVER, launcher=["prlimit", "--nofile=1024:"])
         hello = meeting.hello_of(1)
         for rank in range(1, 1024):
             meeting.join_with(renumber(hello, rank)).sendall(frame(BARRIER))

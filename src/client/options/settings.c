@@ -175,7 +175,7 @@ static const struct tb_option front_end_options[] = {
     {"TB_SINGLE_LOG", CLIENT(TB_OPT_FLAG, single_log, "output.singleLog"), .flags = PER_RANK | UNLISTED,
      .help = "Only rank 0 prints in socket mode"},
     {"TB_TIMEOUT_SEC", CONTEXT(TB_OPT_DECIMAL, ranks.timeoutSec), .flags = PER_RANK | UNLISTED,
-     .help = "Seconds to wait for ranks to meet, or for one that has fallen silent"},
+     .help = "Seconds to wait for ranks to meet, for a silent one, or for output to be read"},
     {"TB_VERBOSE", TB_OPT_FLAG(struct tb_settings, context.hooks.verbose), .key = "output.verbose",
      .flags = PER_RANK | UNLISTED, .help = "Trace topology, allocation, registration and validation"},
     {"TB_WALLCLOCK_RATE", CONTEXT(TB_OPT_INT, devices.wallClockKhz), .min = 1,

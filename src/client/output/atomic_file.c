@@ -2,14 +2,29 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static tb_status cannot_write(const char *path, tb_status status, struct tb_error *err)
+static tb_status cannot_write(const struct tb_atomic_file *file, const char *path, tb_status status,
+                              struct tb_error *err)
 {
-    return tb_error_set(err, status, "cannot write %s: %s", path, strerror(errno));
+    return tb_error_set(err, status, "cannot write %s: %s", path, tb_outlet_explain(&file->outlet));
+}
+
+/* Tells stdio of no error, so that it goes on to hand over the whole text. */
+static ssize_t take_text(void *cookie, const char *data, size_t size)
+{
+    struct tb_atomic_file *file = cookie;
+    size_t written = tb_outlet_write(&file->outlet, data, size);
+    struct tb_error err;
+
+    file->written_bytes += written;
+    if (written < size && file->temporary != NULL && !file->has_gap)
+        file->has_gap =
+            tb_bytes_append(&file->unwritten, data + written, size - written, &err) != TB_OK;
+    return (ssize_t)size;
 }
 
 static mode_t default_mode(void)
@@ -53,7 +68,7 @@ static int open_descriptor(struct tb_atomic_file *file, const char *path)
     if (is_stdout)
         return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     if (exists && !replaces)
-        return open(path, O_WRONLY | O_CLOEXEC);
+        return tb_outlet_open(&file->outlet, path, 0) ? file->outlet.fd : -1;
     return create_temporary(file, replaces ? old.st_mode & ACCESSPERMS : default_mode());
 }
 
@@ -61,11 +76,14 @@ tb_status tb_atomic_file_open(struct tb_atomic_file *file, const char *path, str
 {
     int fd = open_descriptor(file, path);
 
+    file->outlet.fd = fd;
     if (fd >= 0)
-        file->stream = fdopen(fd, "w");
+        file->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = take_text});
     if (file->stream != NULL)
         return TB_OK;
-    cannot_write(path, TB_ERR_INVALID, err);
+    if (file->outlet.cause == 0)
+        file->outlet.cause = errno;
+    cannot_write(file, path, TB_ERR_INVALID, err);
     if (fd >= 0)
         close(fd);
     tb_atomic_file_release(file);
@@ -74,33 +92,97 @@ tb_status tb_atomic_file_open(struct tb_atomic_file *file, const char *path, str
 
 tb_status tb_atomic_file_check(struct tb_atomic_file *file, struct tb_error *err)
 {
-    if (fflush(file->stream) != 0 || ferror(file->stream))
-        return cannot_write(file->path, TB_ERR_RESOURCE, err);
-    return TB_OK;
+    fflush(file->stream);
+    return file->outlet.cause == 0 ? TB_OK : cannot_write(file, file->path, TB_ERR_RESOURCE, err);
+}
+
+void tb_atomic_file_end_for_now(struct tb_atomic_file *file, const char *ending)
+{
+    fflush(file->stream);
+    if (file->temporary == NULL || file->outlet.cause != 0)
+        return;
+    tb_outlet_write(&file->outlet, ending, strlen(ending));
+    lseek(file->outlet.fd, (off_t)file->written_bytes, SEEK_SET);
+}
+
+static bool copy_text(const struct tb_atomic_file *file, struct tb_outlet *copy)
+{
+    char piece[BUFSIZ];
+
+    for (size_t done = 0; done < file->written_bytes && copy->cause == 0;) {
+        ssize_t got = pread(file->outlet.fd, piece,
+                            TB_MIN(sizeof piece, file->written_bytes - done), (off_t)done);
+
+        /* A network file system may have dropped what it first accepted, and left a hole. */
+        if (got <= 0 || memchr(piece, '\0', (size_t)got) != NULL)
+            return false;
+        done += tb_outlet_write(copy, piece, (size_t)got);
+    }
+    tb_outlet_write(copy, (const char *)file->unwritten.data, file->unwritten.size);
+    return copy->cause == 0 && fsync(copy->fd) == 0;
+}
+
+static bool rescue_to(const struct tb_atomic_file *file, const char *directory,
+                      struct tb_error *err)
+{
+    const char *name = basename(file->path);
+    struct tb_outlet copy = {0};
+    char path[PATH_MAX];
+    bool is_saved;
+
+    snprintf(path, sizeof path, "%s/rescued-XXXXXX-%s", directory, name);
+    copy.fd = mkostemps(path, (int)strlen(name) + 1, O_CLOEXEC);
+    if (copy.fd < 0)
+        return false;
+    is_saved = copy_text(file, &copy);
+    close(copy.fd);
+    if (is_saved)
+        tb_error_advise(err, "it is saved as %s", path);
+    else
+        unlink(path);
+    return is_saved;
+}
+
+static void rescue(const struct tb_atomic_file *file, struct tb_error *err)
+{
+    const char *chosen = getenv("TMPDIR");
+
+    if (!rescue_to(file, chosen != NULL && chosen[0] != '\0' ? chosen : P_tmpdir, err))
+        rescue_to(file, "/dev/shm", err);
+}
+
+static void put_in_place(struct tb_atomic_file *file)
+{
+    if (fsync(file->outlet.fd) != 0 || rename(file->temporary, file->path) != 0) {
+        file->outlet.cause = errno;
+        return;
+    }
+    free(file->temporary);
+    file->temporary = NULL;
 }
 
 tb_status tb_atomic_file_commit(struct tb_atomic_file *file, struct tb_error *err)
 {
-    tb_status status = tb_atomic_file_check(file, err);
+    tb_status status;
 
-    if (status == TB_OK && file->temporary != NULL) {
-        if (fsync(fileno(file->stream)) == 0 && rename(file->temporary, file->path) == 0) {
-            free(file->temporary);
-            file->temporary = NULL;
-        } else {
-            status = cannot_write(file->path, TB_ERR_RESOURCE, err);
-        }
-    }
+    if (tb_atomic_file_check(file, err) == TB_OK && file->temporary != NULL)
+        put_in_place(file);
+    status = tb_atomic_file_check(file, err);
+    if (status != TB_OK && file->temporary != NULL && !file->has_gap)
+        rescue(file, err);
     tb_atomic_file_release(file);
     return status;
 }
 
 void tb_atomic_file_release(struct tb_atomic_file *file)
 {
-    if (file->stream != NULL)
+    if (file->stream != NULL) {
         fclose(file->stream);
+        close(file->outlet.fd);
+    }
     if (file->temporary != NULL)
         unlink(file->temporary);
+    tb_bytes_release(&file->unwritten);
     free(file->temporary);
     free(file->path);
     *file = (struct tb_atomic_file){0};

@@ -2,15 +2,18 @@
 #ifndef TB_CLIENT_OUTPUT_ATOMIC_FILE_H
 #define TB_CLIENT_OUTPUT_ATOMIC_FILE_H
 
-#include "tb_error.h"
+#include "output/outlet.h"
+#include "tb_array.h"
 
-#include <stdbool.h>
-
-/** Starts zeroed. */
+/** Starts zeroed, and must not move while it is open. */
 struct tb_atomic_file {
     FILE *stream; /* write here; errors are found by tb_atomic_file_check() and at the commit */
     char *path;
     char *temporary; /* NULL for a pipe or a device, which is written in place */
+    struct tb_outlet outlet;
+    size_t written_bytes;
+    struct tb_bytes unwritten; /* what the disk refused */
+    bool has_gap;              /* and some of that found no memory either */
 };
 
 /** Call it before the run, so that a path that cannot be written costs no measurements. */
@@ -19,7 +22,16 @@ tb_status tb_atomic_file_open(struct tb_atomic_file *file, const char *path, str
 /** Fails if anything so far could not be written. */
 tb_status tb_atomic_file_check(struct tb_atomic_file *file, struct tb_error *err);
 
-/** Puts the file in place, and releases it whatever the outcome. */
+/**
+ * Makes the temporary file whole, should the process be killed, by ending it with @p ending.
+ * What is written next replaces that, and must be longer in all.
+ */
+void tb_atomic_file_end_for_now(struct tb_atomic_file *file, const char *ending);
+
+/**
+ * Puts the file in place, and releases it whatever the outcome. If its disk is full, it is saved
+ * under TMPDIR or /dev/shm, and the error says where.
+ */
 tb_status tb_atomic_file_commit(struct tb_atomic_file *file, struct tb_error *err);
 
 /** Discards what was not committed. */

@@ -1,25 +1,34 @@
 #include "output/console.h"
 
+#include "output/outlet.h"
 #include "output/text.h"
 
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static atomic_bool muted;
 static atomic_bool diverts_messages;
-static atomic_int write_errno;
+static FILE *opened_stream; /* its lock covers both outlets */
+static struct tb_outlet output = {.fd = STDOUT_FILENO}, error_output = {.fd = STDERR_FILENO};
 
-static void put(const char *text)
+static ssize_t take_text(void *outlet, const char *data, size_t size)
 {
-    if (fputs(text, stdout) == EOF)
-        write_errno = errno;
+    tb_outlet_write(outlet, data, size);
+    return (ssize_t)size;
 }
 
-static void flush(void)
+void tb_console_open(void)
 {
-    if (fflush(stdout) == EOF)
-        write_errno = errno;
+    opened_stream = fopencookie(&output, "w", (cookie_io_functions_t){.write = take_text});
+    if (opened_stream != NULL && isatty(STDOUT_FILENO))
+        setlinebuf(opened_stream);
+}
+
+FILE *tb_console_stream(void)
+{
+    return opened_stream != NULL ? opened_stream : stdout;
 }
 
 void tb_print(const char *format, ...)
@@ -34,11 +43,11 @@ void tb_print(const char *format, ...)
     length = vasprintf(&text, format, args);
     va_end(args);
     if (length < 0) {
-        write_errno = ENOMEM;
+        output.cause = ENOMEM;
         return;
     }
     tb_text_clean(text, "\n\t");
-    put(text);
+    fputs(text, tb_console_stream());
     free(text);
 }
 
@@ -51,24 +60,31 @@ void tb_print_rule(char mark, int width)
 
 void tb_print_message(const char *prefix, const char *text, bool even_if_muted)
 {
+    FILE *stream = tb_console_stream();
     char line[2 * TB_MESSAGE_BYTES];
+    size_t length;
 
     if (muted && !even_if_muted)
         return;
     snprintf(line, sizeof line, "%s%s", prefix, text);
     tb_text_clean(line, "\t");
-    if (diverts_messages) {
-        flush();
-        fprintf(stderr, "%s\n", line);
-        return;
-    }
-    flockfile(stdout);
-    put(line);
-    put("\n");
-    flush();
-    funlockfile(stdout);
-    if (write_errno != 0 && even_if_muted)
-        fprintf(stderr, "%s\n", line);
+    length = strlen(line);
+    line[length++] = '\n';
+    flockfile(stream);
+    if (!diverts_messages)
+        fwrite(line, 1, length, stream);
+    fflush(stream);
+    if (diverts_messages || (output.cause != 0 && even_if_muted))
+        tb_outlet_write(&error_output, line, length);
+    funlockfile(stream);
+}
+
+void tb_print_progress(const char *line)
+{
+    flockfile(tb_console_stream());
+    if (!muted && tb_outlet_has_room(&error_output))
+        tb_outlet_write(&error_output, line, strlen(line));
+    funlockfile(tb_console_stream());
 }
 
 void tb_console_divert_messages(void)
@@ -88,9 +104,9 @@ bool tb_console_is_muted(void)
 
 tb_status tb_console_flush(struct tb_error *err)
 {
-    flush();
-    if (write_errno != 0)
-        return tb_error_set(err, TB_ERR_RESOURCE, "cannot write to standard output: %s",
-                            strerror(write_errno));
-    return TB_OK;
+    fflush(tb_console_stream());
+    if (output.cause == 0)
+        return TB_OK;
+    return tb_error_set(err, TB_ERR_RESOURCE, "cannot write to standard output: %s",
+                        tb_outlet_explain(&output));
 }

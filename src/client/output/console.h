@@ -9,6 +9,12 @@
 
 #include <stdbool.h>
 
+/** From now on, text goes through an outlet, which has deadlines and finds errors. */
+void tb_console_open(void);
+
+/** For text that is clean already. */
+FILE *tb_console_stream(void);
+
 /** Does nothing on a muted rank, so callers need not ask who prints. */
 TB_PRINTF(1, 2) void tb_print(const char *format, ...);
 
@@ -17,6 +23,9 @@ void tb_print_rule(char mark, int width);
 
 /** One whole line, at once. Any thread may call it. */
 void tb_print_message(const char *prefix, const char *text, bool even_if_muted);
+
+/** To standard error, unless its reader is behind. @p line has its line end. */
+void tb_print_progress(const char *line);
 
 /** From now on, tb_print_message() writes to standard error. */
 void tb_console_divert_messages(void);

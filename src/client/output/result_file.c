@@ -4,11 +4,13 @@
 #include "report/page.h"
 
 #define MAX_LISTED_MESSAGES 1000
+#define ENDING_IF_KILLED    "],\n\"status\": \"unfinished\"}\n"
 
 tb_status tb_result_file_open(struct tb_result_file *result, const char *path, struct tb_error *err)
 {
     TB_TRY(tb_atomic_file_open(&result->file, path, err));
     fprintf(result->file.stream, "{\"schema\": %d,\n\"tests\": [", TB_JSON_SCHEMA);
+    tb_atomic_file_end_for_now(&result->file, ENDING_IF_KILLED);
     if (tb_atomic_file_check(&result->file, err) != TB_OK) {
         tb_atomic_file_release(&result->file);
         return err->status;
@@ -145,10 +147,7 @@ static tb_status dump(struct tb_result_file *result, const char *before, json_t 
     fputs(before, result->file.stream);
     written = json_dumpf(value, result->file.stream, TB_JSON_PRECISION | flags) == 0;
     json_decref(value);
-    if (written)
-        return TB_OK;
-    TB_TRY(tb_atomic_file_check(&result->file, err));
-    return tb_error_no_memory(err);
+    return written ? TB_OK : tb_error_no_memory(err);
 }
 
 static tb_status write_test(struct tb_result_file *result, const struct tb_test_view *test,
@@ -162,7 +161,8 @@ static tb_status write_test(struct tb_result_file *result, const struct tb_test_
     for (int i = 0; i < test->transfers->count; i++)
         TB_TRY(dump(result, i == 0 ? "\n  " : ",\n  ", transfer(test, status, i), 0, err));
     fputs("]}", result->file.stream);
-    return tb_atomic_file_check(&result->file, err);
+    tb_atomic_file_end_for_now(&result->file, ENDING_IF_KILLED);
+    return TB_OK;
 }
 
 static void keep_transfers(struct tb_result_file *result, const struct tb_test_view *test,
@@ -190,16 +190,32 @@ tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb
     return err->status;
 }
 
+tb_status tb_result_file_check(struct tb_result_file *result, struct tb_error *err)
+{
+    return result->file.stream != NULL ? tb_atomic_file_check(&result->file, err) : TB_OK;
+}
+
 static json_t *list_or_empty(json_t *list)
 {
     return list != NULL ? json_incref(list) : json_array();
 }
 
-static tb_status commit_json(struct tb_result_file *result, struct tb_error *err)
+static void set_messages(struct tb_result_file *result)
+{
+    tb_result_file_set(result, "numErrors", json_integer(result->num_errors));
+    tb_result_file_set(result, "errors", list_or_empty(result->errors));
+    tb_result_file_set(result, "numWarnings", json_integer(result->num_warnings));
+    tb_result_file_set(result, "warnings", list_or_empty(result->warnings));
+}
+
+tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err)
 {
     const char *key;
     json_t *value;
 
+    if (result->file.stream == NULL)
+        return TB_OK;
+    set_messages(result);
     fputs("]", result->file.stream);
     json_object_foreach (result->keys, key, value) {
         TB_TRY(dump(result, ",\n", json_pack("{sO}", key, value), JSON_EMBED, err));
@@ -208,29 +224,20 @@ static tb_status commit_json(struct tb_result_file *result, struct tb_error *err
     return tb_atomic_file_commit(&result->file, err);
 }
 
-static tb_status commit_page(struct tb_result_file *result, struct tb_error *err)
+tb_status tb_result_file_commit_page(struct tb_result_file *result, struct tb_error *err)
 {
-    struct tb_run run = {.keys = json_incref(result->keys),
-                         .transfers = json_incref(result->transfers)};
-    tb_status status = tb_run_index(&run, err);
+    struct tb_run run = {0};
+    tb_status status;
 
+    if (result->page.stream == NULL)
+        return TB_OK;
+    set_messages(result);
+    run.keys = json_incref(result->keys);
+    run.transfers = json_incref(result->transfers);
+    status = tb_run_index(&run, err);
     if (status == TB_OK)
         status = tb_page_write(&result->page, &run, NULL, err);
     tb_run_release(&run);
-    return status;
-}
-
-tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err)
-{
-    tb_status status;
-
-    tb_result_file_set(result, "numErrors", json_integer(result->num_errors));
-    tb_result_file_set(result, "errors", list_or_empty(result->errors));
-    tb_result_file_set(result, "numWarnings", json_integer(result->num_warnings));
-    tb_result_file_set(result, "warnings", list_or_empty(result->warnings));
-    status = result->file.stream != NULL ? commit_json(result, err) : TB_OK;
-    if (result->page.stream != NULL)
-        TB_TRY(commit_page(result, err));
     return status;
 }
 

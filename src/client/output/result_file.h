@@ -43,8 +43,12 @@ tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb
                                   tb_status status, const struct tb_settings *listed,
                                   struct tb_error *err);
 
-/** Writes each file that is open, even if the other fails. */
+/** Fails once the disk has refused a test. The commit can still save it elsewhere. */
+tb_status tb_result_file_check(struct tb_result_file *result, struct tb_error *err);
+
+/* Each does nothing if its file is not open. */
 tb_status tb_result_file_commit(struct tb_result_file *result, struct tb_error *err);
+tb_status tb_result_file_commit_page(struct tb_result_file *result, struct tb_error *err);
 
 void tb_result_file_release(struct tb_result_file *result);
 

@@ -194,7 +194,7 @@ static tb_status span(struct fabric_command *command, struct topology_run *run,
 
     if (path != NULL)
         TB_TRY(tb_atomic_file_open(&run->file, path, err));
-    run->stream = path != NULL ? run->file.stream : stdout;
+    run->stream = path != NULL ? run->file.stream : tb_console_stream();
     TB_TRY(fabric_load(command, err));
     TB_TRY(choose_ports(run, err));
     TB_TRY(tb_switch_tree_span(run->fabric, run->listed, run->num_listed, &run->tree, err));

@@ -1,11 +1,11 @@
 /* Stress: combinations of Transfers, in order (sweep) or at random (rsweep). */
+#include "output/journal.h"
 #include "preset.h"
 #include "presets/common/needs.h"
 #include "presets/common/rows.h"
 #include "tb_parse.h"
 #include "tb_subset.h"
 
-#include <errno.h>
 #include <time.h>
 
 struct sweep {
@@ -21,7 +21,7 @@ struct sweep {
     int *members; /* the candidates in the test, of which there are `test.count` */
     struct tb_random random;
     struct tb_bytes line;
-    FILE *file;
+    struct tb_journal file;
 };
 
 static int detect_time(TB_UNUSED const Topology *topology)
@@ -65,20 +65,13 @@ static const struct tb_option options[] = {
     {0},
 };
 
-static tb_status cannot_write(const struct sweep *self, struct tb_error *err)
-{
-    return tb_error_set(err, TB_ERR_INVALID, "SWEEP_FILE: cannot write %s: %s", self->path,
-                        strerror(errno));
-}
-
 /* The default file may well belong to another user, which is no reason to stop. */
 static tb_status open_file(struct tb_session *session, struct sweep *self, struct tb_error *err)
 {
-    self->file = fopen(self->path, "we");
-    if (self->file != NULL)
+    if (tb_journal_open(&self->file, "SWEEP_FILE", self->path, err) == TB_OK)
         return TB_OK;
     if (tb_option_is_set("SWEEP_FILE"))
-        return cannot_write(self, err);
+        return err->status;
     tb_session_warn(session, "The tests are not saved, as %s cannot be written; set SWEEP_FILE",
                     self->path);
     return TB_OK;
@@ -144,6 +137,7 @@ static bool choose_at_random(struct sweep *self)
 static tb_status run_chosen(struct tb_session *session, struct sweep *self, struct tb_error *err)
 {
     size_t num_floats = session->num_bytes / sizeof(float);
+    char heading[32];
 
     for (int i = 0; i < self->test.count; i++) {
         self->test.items[i] = self->candidates.items[self->members[i]];
@@ -152,10 +146,9 @@ static tb_status run_chosen(struct tb_session *session, struct sweep *self, stru
             (self->random_bytes ? 1 + tb_random_below(&self->random, num_floats) : num_floats);
     }
     TB_TRY(tb_transfers_to_line(&self->test, false, &self->line, err));
-    if (self->file != NULL &&
-        (fprintf(self->file, "# Test %d\n%s\n", session->num_tests + 1, self->line.data) < 0 ||
-         fflush(self->file) != 0))
-        return cannot_write(self, err);
+    snprintf(heading, sizeof heading, "# Test %d", session->num_tests + 1);
+    TB_TRY(tb_journal_add_line(&self->file, heading, err));
+    TB_TRY(tb_journal_add_line(&self->file, (const char *)self->line.data, err));
     return tb_session_run(session, &self->test, TB_RUN_PRINT, err);
 }
 
@@ -201,8 +194,7 @@ static void release(void *settings)
 {
     struct sweep *self = settings;
 
-    if (self->file != NULL)
-        fclose(self->file);
+    tb_journal_close(&self->file);
     tb_bytes_release(&self->line);
     tb_transfer_list_release(&self->test);
     tb_transfer_list_release(&self->candidates);

@@ -1,0 +1,56 @@
+#include "output/journal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static tb_status cannot_write(const struct tb_journal *journal, tb_status status,
+                              struct tb_error *err)
+{
+    return tb_error_set(err, status, "%s: cannot write %s: %s", journal->variable, journal->path,
+                        tb_outlet_explain(&journal->outlet));
+}
+
+/** Returns an errno value. */
+static int empty_if_there_is_room(int fd)
+{
+    struct stat old;
+
+    if (fstat(fd, &old) != 0 || !S_ISREG(old.st_mode))
+        return 0;
+    if (fallocate(fd, FALLOC_FL_KEEP_SIZE, old.st_size, old.st_blksize) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT))
+        return errno;
+    return ftruncate(fd, 0) == 0 ? 0 : errno;
+}
+
+tb_status tb_journal_open(struct tb_journal *journal, const char *variable, const char *path,
+                          struct tb_error *err)
+{
+    *journal = (struct tb_journal){.variable = variable, .path = path};
+    journal->is_open = tb_outlet_open(&journal->outlet, path, O_CREAT);
+    if (journal->is_open)
+        journal->outlet.cause = empty_if_there_is_room(journal->outlet.fd);
+    if (journal->outlet.cause == 0)
+        return TB_OK;
+    cannot_write(journal, TB_ERR_INVALID, err);
+    tb_journal_close(journal);
+    return TB_ERR_INVALID;
+}
+
+tb_status tb_journal_add_line(struct tb_journal *journal, const char *line, struct tb_error *err)
+{
+    if (!journal->is_open)
+        return TB_OK;
+    tb_outlet_write(&journal->outlet, line, strlen(line));
+    tb_outlet_write(&journal->outlet, "\n", 1);
+    return journal->outlet.cause == 0 ? TB_OK : cannot_write(journal, TB_ERR_RESOURCE, err);
+}
+
+void tb_journal_close(struct tb_journal *journal)
+{
+    if (journal->is_open)
+        close(journal->outlet.fd);
+    *journal = (struct tb_journal){0};
+}

@@ -1,0 +1,26 @@
+/* A file that names each test before it runs, so it is written in place: a crash leaves it whole.
+ */
+#ifndef TB_CLIENT_OUTPUT_JOURNAL_H
+#define TB_CLIENT_OUTPUT_JOURNAL_H
+
+#include "output/outlet.h"
+#include "tb_error.h"
+
+/** Starts zeroed, which is closed. */
+struct tb_journal {
+    bool is_open;
+    const char *variable; /* that gave the path */
+    const char *path;
+    struct tb_outlet outlet;
+};
+
+/** Empties an older file, unless the disk is full. Borrows both strings. */
+tb_status tb_journal_open(struct tb_journal *journal, const char *variable, const char *path,
+                          struct tb_error *err);
+
+/** Does nothing if the journal is closed. */
+tb_status tb_journal_add_line(struct tb_journal *journal, const char *line, struct tb_error *err);
+
+void tb_journal_close(struct tb_journal *journal);
+
+#endif

@@ -1,0 +1,98 @@
+#include "output/outlet.h"
+
+#include "process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <math.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define POLL_MSEC      50
+#define LAST_WORDS_SEC 1.0
+#define UNREAD         (-1) /* a cause that is no errno */
+
+static double max_wait_sec = INFINITY;
+static atomic_bool has_given_up;
+
+void tb_outlet_limit_waits(double seconds)
+{
+    max_wait_sec = fmax(seconds, LAST_WORDS_SEC);
+}
+
+static bool may_wait_on(struct tb_outlet *outlet, int num_polls)
+{
+    double waited_sec = num_polls * (POLL_MSEC / 1e3);
+    bool is_ending = tb_stop_signal != 0 || has_given_up;
+
+    if (waited_sec < max_wait_sec && !(is_ending && waited_sec >= LAST_WORDS_SEC))
+        return true;
+    has_given_up = true;
+    outlet->cause = UNREAD;
+    return false;
+}
+
+bool tb_outlet_open(struct tb_outlet *outlet, const char *path, int flags)
+{
+    struct stat file;
+    bool is_pipe = stat(path, &file) == 0 && S_ISFIFO(file.st_mode);
+
+    *outlet = (struct tb_outlet){.fd = -1};
+    for (int num_polls = 0; may_wait_on(outlet, num_polls); num_polls++) {
+        outlet->fd =
+            open(path, flags | O_WRONLY | O_CLOEXEC | (is_pipe ? O_NONBLOCK : 0), DEFFILEMODE);
+        if (outlet->fd >= 0)
+            return true;
+        if (!is_pipe || errno != ENXIO) {
+            outlet->cause = errno;
+            break;
+        }
+        poll(NULL, 0, POLL_MSEC);
+    }
+    return false;
+}
+
+/* Also true if a write would fail. */
+static bool is_ready(const struct tb_outlet *outlet, int wait_ms)
+{
+    return poll(&(struct pollfd){.fd = outlet->fd, .events = POLLOUT}, 1, wait_ms) > 0;
+}
+
+size_t tb_outlet_write(struct tb_outlet *outlet, const char *data, size_t size)
+{
+    struct stat file;
+    /* A standard stream is shared, so it must stay blocking; a ready pipe takes this much. */
+    size_t piece = fstat(outlet->fd, &file) == 0 && S_ISREG(file.st_mode) ? size : PIPE_BUF;
+    size_t done = 0;
+
+    for (int num_polls = 0; done < size && outlet->cause == 0 && may_wait_on(outlet, num_polls);) {
+        ssize_t written;
+
+        if (!is_ready(outlet, POLL_MSEC)) {
+            num_polls++;
+            continue;
+        }
+        written = write(outlet->fd, data + done, size - done < piece ? size - done : piece);
+        if (written > 0) {
+            done += (size_t)written;
+            num_polls = 0;
+        } else if (written == 0 || (errno != EINTR && errno != EAGAIN)) {
+            outlet->cause = written == 0 ? EIO : errno;
+        }
+    }
+    return done;
+}
+
+bool tb_outlet_has_room(const struct tb_outlet *outlet)
+{
+    return is_ready(outlet, 0);
+}
+
+const char *tb_outlet_explain(const struct tb_outlet *outlet)
+{
+    return outlet->cause == UNREAD ? "nobody reads it (TB_TIMEOUT_SEC)" : strerror(outlet->cause);
+}
