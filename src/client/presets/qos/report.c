@@ -1,6 +1,6 @@
 #include "presets/qos/report.h"
 
-#include "presets/qualify/verdict.h"
+#include "presets/qualify/finding_json.h"
 
 static bool was_run(const WindowResult *window)
 {
@@ -164,7 +164,7 @@ static json_t *nic_to_json(const struct tb_contention *contention, int nic)
     const struct tb_cluster *cluster = contention->cluster;
 
     return contention->cast.receiver < 0 ? json_null()
-                                         : tb_verdict_place(cluster, cluster->nics[nic].rank, nic);
+                                         : tb_place_to_json(cluster, cluster->nics[nic].rank, nic);
 }
 
 static json_t *priority_to_json(const struct tb_priority_use *use)

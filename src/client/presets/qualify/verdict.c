@@ -1,6 +1,7 @@
 #include "presets/qualify/verdict.h"
 
 #include "output/verdict_screen.h"
+#include "presets/qualify/finding_json.h"
 
 const struct tb_option tb_verdict_options[] = {
     {"QUALIFY_EXCLUDE_FILE", TB_OPT_TEXT(struct tb_verdict, exclude_path),
@@ -36,102 +37,6 @@ void tb_verdict_summarise(struct tb_verdict *verdict, const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     json_array_append_new(verdict->summary, tb_json_text(text));
-}
-
-static json_t *title_of(const struct tb_cluster *cluster, const struct tb_finding *finding)
-{
-    struct tb_part part = finding->nic >= 0 ? tb_part_of(TB_PART_NIC, finding->nic)
-                          : finding->subject == TB_SUBJECT_HOST
-                              ? tb_part_of(TB_PART_HOST, finding->rank)
-                              : finding->part;
-    struct tb_part_name name;
-    char title[TB_MESSAGE_BYTES];
-
-    if (finding->subject != TB_SUBJECT_PAIR && finding->subject != TB_SUBJECT_GPU &&
-        finding->rank >= 0 && finding->direction != TB_DIRECTION_NONE)
-        part.kind -= TB_DIRECTION_BOTH - finding->direction;
-    name = tb_part_name_of(cluster, part);
-    if (finding->subject == TB_SUBJECT_PAIR)
-        snprintf(title, sizeof title, "%s %s %s", name.text,
-                 finding->direction == TB_DIRECTION_TX ? "to" : "and",
-                 tb_part_name_of(cluster, tb_part_of(TB_PART_NIC, finding->peer_nic)).text);
-    else if (finding->subject == TB_SUBJECT_GPU)
-        snprintf(title, sizeof title, "the PCIe path between GPU %d and %s",
-                 cluster->nics[finding->nic].gpu, name.text);
-    else if (finding->rank >= 0)
-        snprintf(title, sizeof title, "%s (rank %d)", name.text, finding->rank);
-    else
-        snprintf(title, sizeof title, "%s", name.text);
-    return tb_json_text(title);
-}
-
-json_t *tb_verdict_place(const struct tb_cluster *cluster, int rank, int nic)
-{
-    // clang-format off
-    return json_pack("{so so so so}",
-                     "rank", tb_json_index(rank),
-                     "host", tb_json_text(rank >= 0 ? cluster->host_names[rank] : NULL),
-                     "nic", tb_json_text(nic >= 0 ? cluster->nics[nic].name : NULL),
-                     "nicIndex", tb_json_index(nic >= 0 ? cluster->nics[nic].rail : -1));
-    // clang-format on
-}
-
-static json_t *suspects_to_json(const struct tb_cluster *cluster, const struct tb_finding *finding)
-{
-    json_t *suspects = json_array();
-
-    for (int i = 0; i < finding->num_suspects; i++)
-        json_array_append_new(suspects,
-                              tb_json_text(tb_part_name_of(cluster, finding->suspects[i]).text));
-    return suspects;
-}
-
-static json_t *finding_to_json(const struct tb_cluster *cluster, const struct tb_finding *finding)
-{
-    enum tb_subject subject = finding->subject;
-    int peer = finding->peer_nic;
-    bool is_switch = subject == TB_SUBJECT_SWITCH || subject == TB_SUBJECT_UPLINKS;
-    // clang-format off
-    json_t *object = json_pack("{ss ss ss so}",
-        "severity", tb_severity_name(finding->severity),
-        "kind", finding->kind,
-        "subject", tb_subject_name(subject),
-        "title", title_of(cluster, finding));
-
-    json_object_update_new(object, tb_verdict_place(cluster, finding->rank, finding->nic));
-    json_object_update_new(object, json_pack("{ss? so so so so so so so so so so}",
-        "direction",
-            finding->direction != TB_DIRECTION_NONE ? tb_direction_name(finding->direction) : NULL,
-        "peer", peer >= 0 ? tb_verdict_place(cluster, cluster->nics[peer].rank, peer) : json_null(),
-        "gpu", tb_json_index(subject == TB_SUBJECT_GPU ? cluster->nics[finding->nic].gpu : -1),
-        "rail", tb_json_index(subject == TB_SUBJECT_RAIL ? finding->place : -1),
-        "switch", tb_json_text(is_switch ? cluster->switch_names[finding->place] : NULL),
-        "cable",
-            tb_json_text(subject == TB_SUBJECT_CABLE ? cluster->cable_names[finding->place] : NULL),
-        "suspects", suspects_to_json(cluster, finding),
-        "gbPerSec", tb_json_figure(finding->gb_per_sec > 0, finding->gb_per_sec),
-        "expectedGbPerSec", tb_json_figure(finding->gb_per_sec > 0, finding->expected_gb_per_sec),
-        "evidence", tb_json_text(finding->evidence),
-        "advice", tb_json_text(finding->advice)));
-    // clang-format on
-    for (int i = 0; i < finding->num_facts; i++)
-        json_object_set_new(object, finding->facts[i].key, json_integer(finding->facts[i].value));
-    return object;
-}
-
-/** The gravest first. */
-static json_t *findings_to_json(const struct tb_cluster *cluster,
-                                const struct tb_findings *findings)
-{
-    json_t *list = json_array();
-
-    for (int severity = TB_SEVERITY_FAIL; severity >= TB_SEVERITY_INFO; severity--) {
-        for (int i = 0; i < findings->count; i++) {
-            if ((int)findings->items[i].severity == severity)
-                json_array_append_new(list, finding_to_json(cluster, &findings->items[i]));
-        }
-    }
-    return list;
 }
 
 /** Whether neither a shell nor Slurm would read more into it. */
@@ -203,7 +108,7 @@ static tb_status publish(struct tb_verdict *verdict, struct tb_session *session,
                        "verdict", verdict_name(tb_findings_verdict(&verdict->findings)),
                        "incomplete", cause != TB_OK,
                        "summary", verdict->summary,
-                       "findings", findings_to_json(cluster, &verdict->findings));
+                       "findings", tb_findings_to_json(cluster, &verdict->findings));
     // clang-format on
     if (report == NULL)
         return tb_error_no_memory(err);

@@ -21,9 +21,6 @@ extern const struct tb_option tb_verdict_options[];
 tb_status tb_verdict_open(struct tb_verdict *verdict, const struct tb_session *session,
                           struct tb_error *err);
 
-/** The keys `rank`, `host`, `nic` and `nicIndex`. Takes -1 for what does not apply. */
-json_t *tb_verdict_place(const struct tb_cluster *cluster, int rank, int nic);
-
 /** Adds a sentence on what was measured, which is shown under the verdict. */
 TB_PRINTF(2, 3) void tb_verdict_summarise(struct tb_verdict *verdict, const char *format, ...);
 
