@@ -41,6 +41,15 @@ def test_the_tree_pairs_devices_in_whatever_order_they_are_listed(tmp_path):
     assert [order[index] for index in devices(outcome, "gpus", "closestNics")[0]] == list(range(8))
 
 
+def test_partitions_of_a_gpu_are_where_that_gpu_is(tmp_path):
+    host = hosts.gpu_server(num_gpus=2)
+    host.gpu_bus_ids = [f"{gpu[:-1]}{part}" for gpu in host.gpu_bus_ids for part in range(4)]
+    outcome = run(tmp_path, host, [nic(pci=bus_id) for bus_id in host.nic_bus_ids])
+    assert devices(outcome, "gpus", "pciBusId") == host.gpu_bus_ids
+    assert devices(outcome, "gpus", "numaNode") == 4 * [0] + 4 * [1]
+    assert [row[5] for row in nic_rows(outcome)] == ["0,1,2,3", "4,5,6,7"]
+
+
 def test_a_gpu_whose_nic_is_down_takes_the_next_on_its_socket(tmp_path):
     host = hosts.gpu_server()
     nics = [nic(pci=bus_id) for bus_id in host.nic_bus_ids]

@@ -74,13 +74,25 @@ static int locate(const struct tb_numa *numa, const char *pci_bus_id, struct tb_
     return node_of(numa, device);
 }
 
+/* A partition of an AMD GPU has its own number in place of the function, and is not on the bus. */
+static int locate_gpu(const struct tb_numa *numa, const char *pci_bus_id, struct tb_place *place)
+{
+    char first_function[TB_PCI_ID_BYTES + 2];
+
+    if (hwloc_get_pcidev_by_busidstring(numa->hwloc, pci_bus_id) != NULL)
+        return locate(numa, pci_bus_id, place);
+    snprintf(first_function, sizeof first_function, "%.*s.0", (int)strcspn(pci_bus_id, "."),
+             pci_bus_id);
+    return locate(numa, first_function, place);
+}
+
 tb_status tb_pci_locate_devices(const struct tb_numa *numa, const DeviceOptions *options,
                                 RankTopology *host, struct tb_error *err)
 {
     struct tb_places places = {0};
 
     for (int i = 0; i < host->numGpus; i++)
-        host->gpus[i].numaNode = locate(numa, host->gpus[i].pciBusId, &places.gpus[i]);
+        host->gpus[i].numaNode = locate_gpu(numa, host->gpus[i].pciBusId, &places.gpus[i]);
     for (int i = 0; i < host->numNics; i++)
         host->nics[i].numaNode = locate(numa, host->nics[i].pciBusId, &places.nics[i]);
     host->gpuUndriven = host->numGpus == 0 && has_compute_gpu(numa);
