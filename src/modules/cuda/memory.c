@@ -8,19 +8,21 @@ tb_status cuda_allocate(MemType type, size_t num_bytes, void **memory, struct tb
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     CUdeviceptr address;
 
-    if (type == MEM_MANAGED)
-        TB_TRY(CUDA(cuMemAllocManaged, &address, num_bytes + page, CU_MEM_ATTACH_GLOBAL));
-    else
+    if (type == MEM_MANAGED) {
+        TB_TRY(CUDA(cuMemAllocManaged, &address, num_bytes, CU_MEM_ATTACH_GLOBAL));
+    } else {
         TB_TRY(CUDA(cuMemAlloc, &address, num_bytes + page));
-    *memory = (void *)((address + page - 1) / page * page);
+        address = (address + page - 1) / page * page;
+    }
+    *memory = (void *)address;
     return TB_OK;
 }
 
-void cuda_deallocate(__attribute__((unused)) MemType type, void *memory)
+void cuda_deallocate(MemType type, void *memory)
 {
-    CUdeviceptr address;
+    CUdeviceptr address = (CUdeviceptr)memory;
 
-    if (cuMemGetAddressRange(&address, NULL, (CUdeviceptr)memory) == CUDA_SUCCESS)
+    if (type == MEM_MANAGED || cuMemGetAddressRange(&address, NULL, address) == CUDA_SUCCESS)
         cuMemFree(address);
 }
 

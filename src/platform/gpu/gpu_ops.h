@@ -2,7 +2,7 @@
  * What a GPU module offers: the thinnest layer that makes HIP and CUDA look alike.
  *
  * Hooks without a `gpu` act on the GPU that the calling thread last selected. Those that free
- * something may wait for the device; no other hook does.
+ * something may wait for the device, and so may a copy of unpinned memory; no other hook does.
  */
 #ifndef TB_PLATFORM_GPU_GPU_OPS_H
 #define TB_PLATFORM_GPU_GPU_OPS_H
@@ -50,7 +50,7 @@ struct tb_gpu_ops {
     tb_status (*select)(int gpu, struct tb_error *err);
     tb_status (*enable_peer)(int peer, struct tb_error *err);
 
-    /** Page-aligned memory of a type in `memTypes`; host kinds follow the thread's NUMA policy. */
+    /** Of a type in `memTypes`, and on a page unless managed. Host kinds follow the NUMA policy. */
     tb_status (*allocate)(MemType type, size_t num_bytes, void **memory, struct tb_error *err);
     void (*deallocate)(MemType type, void *memory);
     /** For all GPUs, and coherent with the host. */

@@ -208,8 +208,8 @@ CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dpt
 {
     const struct sim_region *region = sim_region_of((void *)dptr);
 
-    if (region == NULL)
-        return answer(SIM_REFUSE("%#llx is in no allocation", dptr));
+    if (region == NULL || region->kind != SIM_DEVICE)
+        return answer(SIM_REFUSE("%#llx is in no allocation of cuMemAlloc", dptr));
     *pbase = (CUdeviceptr)region->address;
     if (psize != NULL)
         *psize = region->size;
