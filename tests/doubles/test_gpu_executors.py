@@ -14,7 +14,7 @@ QUICK = {"NUM_WARMUPS": 0, "NUM_ITERATIONS": 1, "HIDE_ENV": 1}
 # What the message says where it cannot name the call that failed.
 INDIRECT_WORDS = {"hsa_signal_load_scacquire": "the copy engine reported an error",
                   "hsa_agent_get_info": "hsa_iterate_agents",
-                  "hipExtMallocWithFlags": "fine-grained"}
+                  "hsa_amd_memory_pool_get_info": "hsa_amd_agent_iterate_memory_pools"}
 
 each_runtime = pytest.mark.parametrize("gpus", [hip, cuda])
 
@@ -94,6 +94,23 @@ def test_a_named_engine_is_the_one_used(run):
 def test_a_copy_inside_a_gpu_uses_an_engine_where_hip_can(run, rocm, kind):
     done = run(hip(rocm=rocm), "1 1 (G0 D0 G0)").passed()
     assert [call["kind"] for call in done.log.calls("hipMemcpyAsync", size=65536)] == [kind]
+
+
+def test_a_copy_between_gpus_leaves_the_engine_to_hip(run):
+    done = run(hip(2), "1 1 (G0 D0 G1)").passed()
+    assert [call["kind"] for call in done.log.calls("hipMemcpyAsync", size=65536)] == [4]
+
+
+@pytest.mark.parametrize("executor", ["G0", "D0"])
+def test_as_many_transfers_as_hardware_queues_get_one_each(run, executor):
+    done = run(hip(), "4 1" + f" (G0 {executor} G0)" * 4, USE_SINGLE_STREAM=0).passed()
+    assert len({call["queue"] for call in done.log.calls("hipEventRecord")}) == 4
+    assert not done.warnings()
+
+
+def test_streams_with_a_cu_mask_share_no_queue(run):
+    assert not run(hip(), "5 1" + " (G0 G0 G0)" * 5, USE_SINGLE_STREAM=0,
+                   CU_MASK="0-3").passed().warnings()
 
 
 @each_runtime
@@ -234,7 +251,8 @@ def test_rdma_writes_are_flushed_where_the_gpu_does_not_order_them(run, ordered)
     (hip, {}, "1 1 (G0 G0 G0)", {"XCC_PREF_TABLE": "0,1"}, "needs 4 entries"),
     (hip, {}, "1 1 (G0 G0 G1)", {"XCC_PREF_TABLE": "0,9,0,0"}, "names XCC 9"),
     (hip, {"rocm": (6, 3)}, "1 1 (K0 G0 G0)", {}, "uncached CPU"),
-    (hip, {"kinds": "GM"}, "1 1 (F0 G0 G0)", {}, "fine-grained GPU"),
+    (hip, {"kinds": "GUM"}, "1 1 (F0 G0 G0)", {}, "fine-grained GPU"),
+    (hip, {"kinds": "GFM"}, "1 1 (U0 G0 G0)", {}, "uncached GPU"),
     (hip, {"arch": "gfx803"}, "1 1 (G0 G0 G0)", {}, "rebuild with GPU_TARGETS=gfx803"),
     (cuda, {"arch": "sm_60"}, "1 1 (G0 G0 G0)", {}, "rebuild with GPU_TARGETS=sm_60"),
     (cuda, {"driver": 11}, "1 1 (G0 G0 G0)", {}, "the driver is for CUDA 11 and this build for"),
@@ -257,6 +275,7 @@ def test_refusals_name_the_cause(run, gpus, gpu, line, env, cause):
     (hip, {"cus": 8}, "1 9 (G0 G0 G0)", {}, "9 threadblocks on 8 CUs"),
     (hip, {}, "1 5 (G0 G0 G0)", {"BLOCK_BYTES": 16384}, "only 4 of its 5 SubExecutors"),
     (hip, {}, "2 1 (G0 D0 G0) (G0 D0 G1)", {"GPU_MAX_HW_QUEUES": 1}, "2 streams"),
+    (hip, {}, "5 1 (G0 G0 G0)" + " (G0 D0 G0)" * 4, {}, "5 streams but GPU_MAX_HW_QUEUES=4"),
     (hip, {}, "1 1 (C0 D0 C0)", {"USE_HSA_DMA": 1}, "no GPU memory on either side"),
     (cuda, {}, "1 1 (G1 D0 G0)", {}, "may use a copy engine of GPU 1"),
     (hip, {}, "1 1 (G0 D0 G1)", {"HSA_ENABLE_SDMA": 0}, "copies with kernels"),
@@ -324,9 +343,9 @@ def test_each_failing_call_gives_a_message_and_leaks_nothing(run, runtime, line,
         for call in sorted({1, (count + 1) // 2, count}):
             done = run(doubles.combine(gpus, doubles.fail(function, call)), line, "4K", **env)
             done.log.assert_clean()
-            # Selecting a GPU in order to free, and asking for a kind in order to learn of it.
+            # Selecting a GPU in order to free.
             if done.outcome.status == 0:
-                assert function in ("hipSetDevice", "cuCtxSetCurrent", "hipExtMallocWithFlags")
+                assert function in ("hipSetDevice", "cuCtxSetCurrent")
             else:
                 words = (function.removesuffix("_v2"), INDIRECT_WORDS.get(function, function))
                 assert any(word in done.text for word in words), (function, call)

@@ -10,9 +10,19 @@ import pytest
 from support import doubles, gpu_check, gpu_double, product
 
 
-def check(tmp_path, name, first_seed, num_seeds, gpus):
+ELF_ABI_VERSION = 8  # the byte of the header that holds it
+
+# Runs a command where amdgpu seems loaded, and the kernel's configuration is the first argument.
+ON_KERNEL = ["unshare", "--map-root-user", "--mount", "sh", "-ec", """
+    mount -t tmpfs none /boot; printf %s "$0" > "/boot/config-$(uname -r)"
+    mount -t tmpfs none /sys/module; mkdir /sys/module/amdgpu; exec "$@"
+"""]
+
+
+def check(tmp_path, name, first_seed, num_seeds, gpus, launcher=()):
     log = doubles.Log(tmp_path)
-    printed = gpu_check.run(name, first_seed, num_seeds, doubles.combine(gpus, log.settings))
+    printed = gpu_check.run(name, first_seed, num_seeds, doubles.combine(gpus, log.settings),
+                            launcher)
     log.assert_clean()
     return printed, log
 
@@ -43,6 +53,31 @@ def test_a_dma_buf_holds_its_whole_buffer(tmp_path, runtime):
 def test_a_gpu_without_dma_buf_skips_that_check(tmp_path):
     with pytest.raises(pytest.skip.Exception, match="offers no dma-buf"):
         check(tmp_path, "export", 0, 1, gpu_double.cuda(dmabuf=False))
+
+
+@pytest.mark.parametrize("config, refusal", [
+    ("# CONFIG_PCI_P2PDMA is not set\nCONFIG_DMABUF_MOVE_NOTIFY=y\n", "CONFIG_PCI_P2PDMA"),
+    ("CONFIG_PCI_P2PDMA=y\n# CONFIG_DMABUF_MOVE_NOTIFY is not set\n", "CONFIG_DMABUF_MOVE_NOTIFY"),
+    ("#\n# CONFIG_PCI_P2PDMA_X is not set\nCONFIG_PCI_P2PDMA=y\n", None),
+])
+def test_no_dma_buf_is_exported_that_amdgpu_would_move_to_host_memory(tmp_path, config, refusal):
+    gpus, launcher = gpu_double.hip(), [*ON_KERNEL, config]
+    if subprocess.run([*launcher, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this needs a mount namespace")
+    try:
+        printed, _ = check(tmp_path, "export", 0, 1, gpus, launcher)
+    except pytest.skip.Exception as skipped:
+        printed = skipped.msg
+    assert (f"built without {refusal}, " if refusal else "1 cases passed") in printed
+
+
+def test_code_objects_are_of_a_version_that_the_runtime_loads():
+    if not gpu_double.is_built("hip"):
+        pytest.skip("the hip module is not built")
+    library, = gpu_double.DIRECTORY.glob("libamdhip64.so.*")
+    version, = {2 + image.read_bytes()[ELF_ABI_VERSION]
+                for image in (product.BUILD_DIR / "src" / "modules" / "hip").glob("*.hsaco")}
+    assert version in {".5": [4], ".6": [5]}.get(library.suffix, [5, 6])
 
 
 def test_probes_report_what_the_gpu_does(tmp_path):

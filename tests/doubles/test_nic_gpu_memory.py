@@ -10,9 +10,10 @@ from support.verbs_double import Fabric, nic
 BOTH_RUNTIMES = pytest.mark.parametrize("runtime", ["hip", "cuda"])
 BOTH_WAYS = pytest.mark.parametrize("read", [False, True])
 EXPORTS = {"hip": "hsa_amd_portable_export_dmabuf", "cuda": "cuMemGetHandleForAddressRange"}
-# Choosing the GPU in order to free its memory, and trying which kinds of memory it has.
-SURVIVABLE = {"hipSetDevice", "cuCtxSetCurrent", "hipExtMallocWithFlags"}
-CALLED_BACK_BY = {"hsa_agent_get_info": "hsa_iterate_agents"}
+# Choosing the GPU in order to free its memory.
+SURVIVABLE = {"hipSetDevice", "cuCtxSetCurrent"}
+CALLED_BACK_BY = {"hsa_agent_get_info": "hsa_iterate_agents",
+                  "hsa_amd_memory_pool_get_info": "hsa_amd_agent_iterate_memory_pools"}
 
 
 def gpu_nodes(tmp_path, runtime, num_nics=1, gpu=None, **settings):
@@ -93,6 +94,7 @@ def test_a_gpu_that_cannot_export_falls_back_to_peer_memory(tmp_path, runtime):
     outcome = transfer(fabric, "16K", memory="G")
     assert methods(outcome) == {"peermem"}
     assert "not dma-buf" in messages(outcome, "[WARN]")
+    assert ("KFD interface 1.12" in messages(outcome, "[WARN]")) == (runtime == "hip")
 
 
 @BOTH_RUNTIMES
@@ -125,14 +127,15 @@ def test_failing_each_gpu_call_gives_a_message_and_leaks_nothing(tmp_path, runti
             wanted=lambda name: not name.startswith("ibv_") or name == "ibv_reg_dmabuf_mr"):
         outcome = agreed(outcomes)
         name = "as a dma-buf" if function == "ibv_reg_dmabuf_mr" else function.removesuffix("_v2")
+        names = (name, CALLED_BACK_BY.get(name, name))
         tried.add(function)
         assert "mismatch" not in outcome.out
         if outcome.status != 0:
-            assert name in messages(outcome, "[ERROR]")
+            assert any(word in messages(outcome, "[ERROR]") for word in names)
         elif "No GPU on rank 1" in outcome.out:
             # The PCI bus has no GPU, so a runtime that does not start is no error.
             problem = outcome.json["topology"]["ranks"][1]["gpuProblem"]
-            assert CALLED_BACK_BY.get(name, name) in problem
+            assert any(word in problem for word in names)
         else:
             assert function in SURVIVABLE and methods(outcome) == {"dmabuf"}
     assert {EXPORTS[runtime], "ibv_reg_dmabuf_mr"} < tried

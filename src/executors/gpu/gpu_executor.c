@@ -138,19 +138,28 @@ int tb_gpu_count_busy(const struct tb_gpu_state *state, const struct tb_task *ta
                             task->transfer->numSubExecs);
 }
 
+/* The streams that other executors of the GPU have made count too, even in an earlier test. */
+static void warn_of_shared_queues(const struct tb_gpu_state *state)
+{
+    int max_queues = state->executor->config->gfx.maxHwQueues;
+    int num_streams = state->lanes->items[state->work.num_lanes - 1].stream_place;
+
+    if (num_streams > max_queues)
+        tb_executor_warn(
+            state->executor,
+            "GPU %d has %d streams but GPU_MAX_HW_QUEUES=%d, so some may wait for others",
+            state->gpu->index, num_streams, max_queues);
+}
+
 tb_status tb_gpu_state_reserve(struct tb_gpu_state *state, const struct tb_gpu_cu_mask *cu_mask,
                                struct tb_error *err)
 {
-    int max_queues = state->executor->config->gfx.maxHwQueues;
-
-    if (!tb_gpu_is_nvidia(&state->gpu->info) && !state->work.by_signals &&
-        state->work.num_lanes > max_queues)
-        tb_executor_warn(
-            state->executor,
-            "GPU %d has %d streams but GPU_MAX_HW_QUEUES=%d, so some will wait for others",
-            state->gpu->index, state->work.num_lanes, max_queues);
     TB_TRY(tb_gpu_select(state->gpu, err));
-    return tb_gpu_lanes_reserve(state->lanes, &state->work, cu_mask, err);
+    TB_TRY(tb_gpu_lanes_reserve(state->lanes, &state->work, cu_mask, err));
+    if (!tb_gpu_is_nvidia(&state->gpu->info) && !state->work.by_signals &&
+        state->work.num_lanes > 1)
+        warn_of_shared_queues(state);
+    return TB_OK;
 }
 
 tb_status tb_gpu_executor_run(struct tb_executor *executor, struct tb_error *err)

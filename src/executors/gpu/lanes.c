@@ -12,7 +12,7 @@ static void free_lanes(struct tb_gpu_lanes *lanes)
         const struct tb_gpu_lane *lane = &lanes->items[i];
 
         if (lane->stream != NULL)
-            ops->destroy_stream(lane->stream);
+            tb_gpu_destroy_timed_stream(lanes->gpu, lane->stream, lane->stream_place);
         if (lane->start_event != NULL)
             ops->destroy_event(lane->start_event);
         if (lane->stop_event != NULL)
@@ -43,8 +43,9 @@ static tb_status equip_lane(const struct tb_gpu_lanes *lanes, bool by_signals,
         return TB_OK;
     }
     if (lane->stream == NULL)
-        TB_TRY(
-            ops->create_stream(lanes->cu_mask.words, lanes->cu_mask.num_words, &lane->stream, err));
+        TB_TRY(tb_gpu_create_timed_stream(lanes->gpu, lanes->cu_mask.words,
+                                          lanes->cu_mask.num_words, &lane->stream,
+                                          &lane->stream_place, err));
     if (lane->start_event == NULL)
         TB_TRY(ops->create_event(&lane->start_event, err));
     if (lane->stop_event == NULL)

@@ -9,6 +9,7 @@
 /** A stream and its events or, for copies below HIP, a signal for each copy in flight. */
 struct tb_gpu_lane {
     void *stream;
+    int stream_place; /* see tb_gpu_create_timed_stream() */
     void *start_event;
     void *stop_event;
     uint64_t signals[TB_MAX_DSTS];

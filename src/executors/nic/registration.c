@@ -2,8 +2,6 @@
 #include "executors/nic/flow.h"
 #include "platform/gpu/gpu_memory.h"
 
-#include <sys/utsname.h>
-
 struct nic_hold {
     const struct tb_nic *nic;
     struct tb_verbs_region region;
@@ -33,29 +31,6 @@ static tb_status register_memory(const struct nic_flow *flow, const struct tb_ve
     return nic_call_error(flow->executor, cause, action, err);
 }
 
-/* Containers often hide the configuration, so it only ever explains a refusal. */
-static void advise_on_kernel_options(struct tb_error *err)
-{
-    static const char *const options[] = {"CONFIG_PCI_P2PDMA", "CONFIG_DMABUF_MOVE_NOTIFY"};
-    struct utsname system;
-    char line[256], unset[64];
-    FILE *config;
-
-    uname(&system);
-    snprintf(line, sizeof line, "/boot/config-%s", system.release);
-    config = fopen(line, "re");
-    if (config == NULL)
-        return;
-    while (fgets(line, sizeof line, config) != NULL) {
-        for (size_t i = 0; i < TB_COUNT(options); i++) {
-            snprintf(unset, sizeof unset, "# %s is not set\n", options[i]);
-            if (strcmp(line, unset) == 0)
-                tb_error_advise(err, "the kernel was built without %s", options[i]);
-        }
-    }
-    fclose(config);
-}
-
 static tb_status register_dmabuf(const struct nic_flow *flow, const struct tb_buffer *buffer,
                                  struct tb_verbs_memory memory, struct nic_hold *hold,
                                  struct tb_error *err)
@@ -70,8 +45,6 @@ static tb_status register_dmabuf(const struct nic_flow *flow, const struct tb_bu
         status = register_memory(flow, &memory, "GPU memory as a dma-buf", &hold->region, err);
         tb_gpu_memory_close_export(buffer, &dmabuf);
     }
-    if (status != TB_OK && buffer->machine->topology.gpuRuntime == GPU_RUNTIME_HIP)
-        advise_on_kernel_options(err);
     return status;
 }
 

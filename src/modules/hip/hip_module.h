@@ -38,8 +38,11 @@ tb_status hsa_check(const char *function, hsa_status_t result, struct tb_error *
 #define HIP(function, ...) hip_check(#function, function(__VA_ARGS__), err)
 #define HSA(function, ...) hsa_check(#function, function(__VA_ARGS__), err)
 
+tb_status hip_open_agents(struct tb_error *err);
+void hip_close_agents(void);
+tb_status hip_describe_agent(int gpu, GpuInfo *info, struct tb_error *err);
+
 tb_status hip_open(int *num_gpus, struct tb_error *err);
-void hip_close(void);
 tb_status hip_describe(int gpu, int num_gpus, GpuInfo *info, struct tb_error *err);
 tb_status hip_select(int gpu, struct tb_error *err);
 tb_status hip_enable_peer(int peer, struct tb_error *err);
@@ -48,6 +51,7 @@ tb_status hip_allocate(MemType type, size_t num_bytes, void **memory, struct tb_
 void hip_deallocate(MemType type, void *memory);
 tb_status hip_pin(void *host, size_t num_bytes, void **on_device, struct tb_error *err);
 void hip_unpin(void *host);
+
 tb_status hip_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
                             struct tb_error *err);
 void hip_close_dmabuf(int fd);

@@ -56,18 +56,3 @@ void hip_unpin(void *host)
 {
     hipHostUnregister(host);
 }
-
-/* Not HIP's own export, which gives the whole backing allocation and no offset into it. */
-tb_status hip_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
-                            struct tb_error *err)
-{
-    if (hip_runtime.export_dmabuf == NULL)
-        return tb_error_set(err, TB_ERR_UNSUPPORTED, "dma-buf needs ROCm 5.6 or later");
-    return hsa_check("hsa_amd_portable_export_dmabuf",
-                     hip_runtime.export_dmabuf(memory, num_bytes, fd, offset), err);
-}
-
-void hip_close_dmabuf(int fd)
-{
-    hip_runtime.close_dmabuf(fd);
-}

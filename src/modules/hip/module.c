@@ -21,7 +21,7 @@ tb_status hsa_check(const char *function, hsa_status_t result, struct tb_error *
 }
 
 TB_MODULE(tb_gpu_ops, TB_GPU_OPS_VERSION, .runtime = GPU_RUNTIME_HIP, .open = hip_open,
-          .close = hip_close, .describe = hip_describe, .select = hip_select,
+          .close = hip_close_agents, .describe = hip_describe, .select = hip_select,
           .enable_peer = hip_enable_peer, .allocate = hip_allocate, .deallocate = hip_deallocate,
           .pin = hip_pin, .unpin = hip_unpin, .export_dmabuf = hip_export_dmabuf,
           .close_dmabuf = hip_close_dmabuf, .create_stream = hip_create_stream,

@@ -1,7 +1,10 @@
 /* Streams, and the work that goes into them. */
 #include "hip_module.h"
 
-/* hipMemcpyDeviceToDeviceNoCU, without which a copy inside one GPU is a kernel. */
+/*
+ * hipMemcpyDeviceToDeviceNoCU, without which a copy inside one GPU is a kernel. Between GPUs, older
+ * releases ignore it and some newer ones fail on it.
+ */
 #define COPY_BY_ENGINE ((hipMemcpyKind)1024)
 
 tb_status hip_create_stream(const uint32_t *cu_mask, unsigned num_words, void **stream,
@@ -22,16 +25,16 @@ void hip_destroy_stream(void *stream)
     hipStreamDestroy(stream);
 }
 
+/*
+ * The query itself queues the barrier that writes caches back. hipStreamSynchronize() may queue
+ * another, and wait with no deadline behind any stream that shares the hardware queue.
+ */
 tb_status hip_poll_stream(void *stream, bool *idle, struct tb_error *err)
 {
     hipError_t result = hipStreamQuery(stream);
 
     *idle = result == hipSuccess;
-    if (result == hipErrorNotReady)
-        return TB_OK;
-    TB_TRY(hip_check("hipStreamQuery", result, err));
-    /* Has nothing to wait for, but only it promises that caches are written back. */
-    return HIP(hipStreamSynchronize, stream);
+    return result == hipErrorNotReady ? TB_OK : hip_check("hipStreamQuery", result, err);
 }
 
 tb_status hip_create_event(void **event, struct tb_error *err)
@@ -70,7 +73,7 @@ tb_status hip_set_bytes(void *stream, void *memory, unsigned char byte, size_t n
 
 tb_status hip_copy(void *stream, const struct tb_gpu_copy *copy, struct tb_error *err)
 {
-    bool by_engine = copy->src_gpu != TB_GPU_HOST && copy->dst_gpu != TB_GPU_HOST &&
+    bool by_engine = copy->src_gpu != TB_GPU_HOST && copy->dst_gpu == copy->src_gpu &&
                      hip_runtime.version >= ROCM_VERSION(6, 1);
 
     return HIP(hipMemcpyAsync, copy->dst, copy->src, copy->num_bytes,

@@ -33,6 +33,8 @@ struct tb_gpu {
     void *stream;
     struct tb_gpu_scratch staging;
     struct tb_gpu_scratch pattern;
+
+    atomic_int num_timed_streams; /* without those that have a CU mask, and so their own queue */
 };
 
 struct tb_gpus {
@@ -54,6 +56,16 @@ bool tb_gpu_select_to_free(struct tb_gpu *gpu);
 /** Selects @p gpu, and takes its lock and its stream for untimed work, unless it fails. */
 tb_status tb_gpu_enter(struct tb_gpu *gpu, struct tb_error *err);
 void tb_gpu_leave(struct tb_gpu *gpu);
+
+/**
+ * Makes a stream for timed work on the selected @p gpu.
+ *
+ * @param place counts from 1 among the streams that share the GPU's hardware queues; else 0
+ */
+tb_status tb_gpu_create_timed_stream(struct tb_gpu *gpu, const uint32_t *cu_mask,
+                                     unsigned num_words, void **stream, int *place,
+                                     struct tb_error *err);
+void tb_gpu_destroy_timed_stream(struct tb_gpu *gpu, void *stream, int place);
 
 /** Lets @p gpu, which is entered, reach the memory of GPU @p peer. */
 tb_status tb_gpu_enable_peer(struct tb_gpu *gpu, int peer, struct tb_error *err);

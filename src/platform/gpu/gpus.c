@@ -82,11 +82,10 @@ static void gpu_release(struct tb_gpu *gpu)
 {
     tb_gpu_scratch_release(gpu, &gpu->pattern);
     tb_gpu_scratch_release(gpu, &gpu->staging);
-    if (gpu->stream != NULL && tb_gpu_select_to_free(gpu)) {
+    if (gpu->stream != NULL && tb_gpu_select_to_free(gpu))
         gpu->ops->destroy_stream(gpu->stream);
-        if (gpu->kernels != NULL)
-            gpu->ops->unload_kernels(gpu->kernels);
-    }
+    if (gpu->kernels != NULL && tb_gpu_select_to_free(gpu))
+        gpu->ops->unload_kernels(gpu->kernels);
     pthread_mutex_destroy(&gpu->lock);
 }
 

@@ -1,4 +1,7 @@
-/* The double of libamdhip64. Calls that free something are never made to fail. */
+/*
+ * The double of libamdhip64. Calls that free something are never made to fail. It has no
+ * hipStreamSynchronize(), which may wait with no deadline even for an idle stream.
+ */
 #include "sim.h"
 
 #include <hip/hip_runtime_api.h>
@@ -11,6 +14,10 @@
 #define COPY_BY_ENGINE  1024
 #define ROCM_6_1        60100000
 #define ROCM_7          70000000
+#define NUM_HW_QUEUES   4
+#define OWN_QUEUE       NUM_HW_QUEUES
+
+static int queue_users[SIM_MAX_GPUS][NUM_HW_QUEUES + 1];
 
 static hipError_t answer(enum sim_result result)
 {
@@ -164,10 +171,15 @@ hipError_t hipMalloc(void **ptr, size_t size)
 
 hipError_t hipExtMallocWithFlags(void **ptr, size_t sizeBytes, unsigned int flags)
 {
+    enum sim_result result;
+
     CALL("gpu=%d size=%zu flags=%u", sim_current(), sizeBytes, flags);
     if (flags != hipDeviceMallocFinegrained && flags != DEVICE_UNCACHED)
         return answer(SIM_REFUSE("flags %u", flags));
-    return answer(sim_allocate(flags == DEVICE_UNCACHED ? 'U' : 'F', sizeBytes, ptr));
+    result = sim_allocate(flags == DEVICE_UNCACHED ? 'U' : 'F', sizeBytes, ptr);
+    if (result == SIM_UNSUPPORTED)
+        result = SIM_REFUSE("with no pool of that kind, HIP would silently give another");
+    return answer(result);
 }
 
 hipError_t hipMallocManaged(void **dev_ptr, size_t size, unsigned int flags)
@@ -214,10 +226,35 @@ hipError_t hipHostUnregister(void *hostPtr)
     return answer(sim_unregister(hostPtr));
 }
 
+/* Among equals the real runtime chooses by address; this takes the one that was made last. */
+static int least_used_queue(const int *users)
+{
+    int least = 0;
+
+    for (int queue = 1; queue < NUM_HW_QUEUES && users[least] > 0; queue++) {
+        if (users[queue] <= users[least])
+            least = queue;
+    }
+    return least;
+}
+
+static enum sim_result create_stream(const uint32_t *cu_mask, unsigned num_words,
+                                     hipStream_t *stream)
+{
+    SIM_LOCKED;
+    struct sim_stream *created;
+
+    SIM_TRY(sim_create_stream(cu_mask, num_words, &created));
+    created->queue = num_words > 0 ? OWN_QUEUE : least_used_queue(queue_users[created->gpu]);
+    queue_users[created->gpu][created->queue]++;
+    *stream = (void *)created;
+    return SIM_OK;
+}
+
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned int flags)
 {
     CALL("gpu=%d flags=%u", sim_current(), flags);
-    return answer(sim_create_stream(NULL, 0, (struct sim_stream **)stream));
+    return answer(create_stream(NULL, 0, stream));
 }
 
 hipError_t hipExtStreamCreateWithCUMask(hipStream_t *stream, uint32_t cuMaskSize,
@@ -226,12 +263,16 @@ hipError_t hipExtStreamCreateWithCUMask(hipStream_t *stream, uint32_t cuMaskSize
     if (cuMaskSize == 0)
         return answer(SIM_REFUSE("a CU mask of no words"));
     CALL("gpu=%d words=%u first=%u", sim_current(), cuMaskSize, cuMask[0]);
-    return answer(sim_create_stream(cuMask, cuMaskSize, (struct sim_stream **)stream));
+    return answer(create_stream(cuMask, cuMaskSize, stream));
 }
 
 hipError_t hipStreamDestroy(hipStream_t stream)
 {
-    return answer(sim_destroy_stream((void *)stream));
+    SIM_LOCKED;
+    struct sim_stream *own = (void *)stream;
+
+    queue_users[own->gpu][own->queue]--;
+    return answer(sim_destroy_stream(own));
 }
 
 hipError_t hipStreamQuery(hipStream_t stream)
@@ -239,13 +280,6 @@ hipError_t hipStreamQuery(hipStream_t stream)
     if (sim_has_work((void *)stream) && double_fails(__func__))
         return hipErrorUnknown;
     return answer(sim_poll((void *)stream));
-}
-
-hipError_t hipStreamSynchronize(hipStream_t stream)
-{
-    if (sim_poll((void *)stream) == SIM_NOT_READY)
-        return answer(SIM_REFUSE("a wait with no deadline"));
-    return double_fails(__func__) ? hipErrorUnknown : hipSuccess;
 }
 
 hipError_t hipEventCreate(hipEvent_t *event)
@@ -262,7 +296,7 @@ hipError_t hipEventDestroy(hipEvent_t event)
 
 hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream)
 {
-    CALL("gpu=%d", sim_current());
+    CALL("gpu=%d queue=%d", sim_current(), ((struct sim_stream *)stream)->queue);
     return answer(sim_record((void *)stream, (void *)event));
 }
 
@@ -278,11 +312,20 @@ hipError_t hipMemsetAsync(void *dst, int value, size_t sizeBytes, hipStream_t st
     return answer(sim_set((void *)stream, dst, value, sizeBytes));
 }
 
+static bool are_on_one_gpu(const void *dst, const void *src)
+{
+    SIM_LOCKED;
+    const struct sim_region *to = sim_region_of(dst), *from = sim_region_of(src);
+
+    return to != NULL && from != NULL && to->gpu != SIM_HOST && to->gpu == from->gpu;
+}
+
 hipError_t hipMemcpyAsync(void *dst, const void *src, size_t sizeBytes, hipMemcpyKind kind,
                           hipStream_t stream)
 {
     CALL("gpu=%d size=%zu kind=%d", sim_current(), sizeBytes, (int)kind);
-    if (kind != hipMemcpyDefault && ((int)kind != COPY_BY_ENGINE || sim.version < ROCM_6_1))
+    if (kind != hipMemcpyDefault &&
+        ((int)kind != COPY_BY_ENGINE || sim.version < ROCM_6_1 || !are_on_one_gpu(dst, src)))
         return answer(SIM_REFUSE("kind %d", (int)kind));
     return answer(sim_copy((void *)stream, dst, src, sizeBytes));
 }

@@ -5,11 +5,14 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define HOST_AGENT        7000
 #define FIRST_GPU_AGENT   9000
 #define NUM_PLAIN_ENGINES 2
+#define POOL_UNCACHED     8
+#define POOL_OF_LDS       'L'
 
 struct signal {
     hsa_signal_value_t value;
@@ -137,6 +140,43 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     if (sim_check_gpu(gpu) != SIM_OK)
         return HSA_STATUS_ERROR_INVALID_AGENT;
     return answer(describe_gpu(&sim.gpus[gpu], (int)attribute, value));
+}
+
+/* A pool's handle is the letter of its kind of memory. */
+hsa_status_t hsa_amd_agent_iterate_memory_pools(
+    hsa_agent_t agent, hsa_status_t (*callback)(hsa_amd_memory_pool_t memory_pool, void *data),
+    void *data)
+{
+    hsa_status_t status = HSA_STATUS_SUCCESS;
+    int gpu = gpu_of(agent);
+
+    CALL("gpu=%d", gpu);
+    if (sim_check_gpu(gpu) != SIM_OK)
+        return HSA_STATUS_ERROR_INVALID_AGENT;
+    for (const char *kind = "GUFL"; *kind != '\0' && status == HSA_STATUS_SUCCESS; kind++) {
+        if (*kind == POOL_OF_LDS || strchr(sim.gpus[gpu].kinds, *kind) != NULL)
+            status = callback((hsa_amd_memory_pool_t){(uint64_t)*kind}, data);
+    }
+    return status;
+}
+
+hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t memory_pool,
+                                          hsa_amd_memory_pool_info_t attribute, void *value)
+{
+    uint64_t kind = memory_pool.handle;
+
+    CALL("attribute=%d", (int)attribute);
+    if (attribute == HSA_AMD_MEMORY_POOL_INFO_SEGMENT)
+        *(hsa_amd_segment_t *)value =
+            kind == POOL_OF_LDS ? HSA_AMD_SEGMENT_GROUP : HSA_AMD_SEGMENT_GLOBAL;
+    else if (attribute != HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS || kind == POOL_OF_LDS)
+        return answer(SIM_REFUSE("the pool has no attribute %d", (int)attribute));
+    else if (kind == 'G')
+        *(uint32_t *)value = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
+    else
+        *(uint32_t *)value =
+            kind == 'U' ? POOL_UNCACHED : HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
+    return HSA_STATUS_SUCCESS;
 }
 
 hsa_status_t hsa_amd_pointer_info(const void *ptr, hsa_amd_pointer_info_t *info,

@@ -116,6 +116,7 @@ struct sim_launch {
 
 struct sim_stream {
     int gpu;
+    int queue; /* for the double of HIP */
     uint32_t cu_mask[SIM_MASK_WORDS];
     double clock_ns;      /* the simulated time of all that it has run */
     double busy_until_ns; /* real time may not be ahead of simulated time */
