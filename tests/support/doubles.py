@@ -8,6 +8,7 @@
 
 import json
 import os
+import struct
 import tempfile
 from pathlib import Path
 
@@ -32,6 +33,32 @@ def combine(*settings):
 def fail(function, call=1, onwards=False):
     """Settings that fail the `call`th call of `function`, and with `onwards` all later ones."""
     return {"TB_DOUBLE_FAIL": f"{function}:{call}{'+' if onwards else ''}"}
+
+
+def fail_every(function, period):
+    return {"TB_DOUBLE_FAIL": f"{function}:{period}*"}
+
+
+class Census:
+    """The counts of one process while it runs, and after. Give `settings` to that process."""
+
+    TALLY = struct.Struct("i" + "64s" * 256 + "256l")
+
+    def __init__(self, path):
+        self.path = path
+        path.write_bytes(bytes(2 * self.TALLY.size))
+        self.settings = {"TB_DOUBLE_CENSUS": path}
+
+    def _tally(self, position):
+        size, *fields = self.TALLY.unpack_from(self.path.read_bytes(), position * self.TALLY.size)
+        return {name.rstrip(b"\0").decode(): count
+                for name, count in zip(fields[:size], fields[256:])}
+
+    def calls(self):
+        return self._tally(0)
+
+    def live(self):
+        return self._tally(1)
 
 
 class Log:

@@ -1,6 +1,7 @@
 #include "double.h"
 
 #include <dirent.h>
+#include <err.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -22,10 +24,15 @@ struct tally {
     long counts[MAX_NAMES];
 };
 
+/* Census in tests/support/doubles.py knows this layout. */
+struct census {
+    struct tally calls, live_objects;
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static FILE *log_file;
 static const char *wanted_failures;
-static struct tally calls, live_objects;
+static struct census own_census, *census = &own_census;
 static char last_violation[MAX_TEXT];
 
 static long tally_add(struct tally *tally, const char *name, long change)
@@ -116,7 +123,8 @@ static bool is_wanted_failure(const char *function, long call_number)
             continue;
         char *end = NULL;
         long wanted = strtol(rule + length + 1, &end, 10);
-        if (call_number == wanted || (*end == '+' && call_number > wanted))
+        if (call_number == wanted || (*end == '+' && call_number > wanted) ||
+            (*end == '*' && call_number % wanted == 0))
             return true;
     }
     return false;
@@ -124,7 +132,7 @@ static bool is_wanted_failure(const char *function, long call_number)
 
 bool double_fails(const char *function)
 {
-    if (!is_wanted_failure(function, tally_add(&calls, function, 1)))
+    if (!is_wanted_failure(function, tally_add(&census->calls, function, 1)))
         return false;
     log_text("injected", function);
     return true;
@@ -157,7 +165,7 @@ const char *double_take_violation(void)
 
 void double_count(const char *kind, int change)
 {
-    tally_add(&live_objects, kind, change);
+    tally_add(&census->live_objects, kind, change);
 }
 
 static void log_tally(const char *key, const struct tally *tally)
@@ -185,10 +193,22 @@ static void log_open_descriptors(void)
     closedir(directory);
 }
 
+static void publish_census(const char *path)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+
+    census = mmap(NULL, sizeof *census, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (census == MAP_FAILED)
+        err(EXIT_FAILURE, "double: %s", path);
+    close(fd);
+}
+
 __attribute__((constructor)) static void start(void)
 {
-    const char *path = getenv("TB_DOUBLE_LOG");
+    const char *path = getenv("TB_DOUBLE_LOG"), *census_path = getenv("TB_DOUBLE_CENSUS");
 
+    if (census_path != NULL)
+        publish_census(census_path);
     wanted_failures = getenv("TB_DOUBLE_FAIL");
     if (path != NULL)
         log_file = fopen(path, "ae");
@@ -202,8 +222,8 @@ __attribute__((destructor)) static void finish(void)
 {
     if (log_file != NULL) {
         log_open_descriptors();
-        log_tally("counts", &calls);
-        log_tally("live", &live_objects);
+        log_tally("counts", &census->calls);
+        log_tally("live", &census->live_objects);
     }
     if (last_violation[0] != '\0') {
         fflush(NULL);

@@ -2,10 +2,11 @@
  * What every double shares: the call log, injected failures, violations and leak counts.
  *
  * It is one shared library, so a process has one log however many doubles it loads. Every function
- * is thread-safe. tests/support/doubles.py sets the two variables and reads the log:
+ * is thread-safe. tests/support/doubles.py sets these variables and reads the log:
  *
- *   TB_DOUBLE_LOG   path of this process's log; without it nothing is logged
- *   TB_DOUBLE_FAIL  "f:2,g:1+" fails the second call of f, and every call of g from the first on
+ *   TB_DOUBLE_LOG     path of this process's log; without it nothing is logged
+ *   TB_DOUBLE_FAIL    "f:2,g:3+,h:4*" fails f's second call, g's from the third, h's every fourth
+ *   TB_DOUBLE_CENSUS  a file in which the counts of calls and live objects can be read at any time
  */
 #ifndef TB_TESTS_DOUBLE_H
 #define TB_TESTS_DOUBLE_H
