@@ -184,7 +184,7 @@ tb_status tb_test_validate(struct tb_test *test, struct tb_error *err)
     return for_live_tasks(test, validate, err);
 }
 
-/* Last first, so that the same test finds each buffer again at the head of the pool. */
+/* Last first, so that the same test finds each buffer again at the head of its shelf. */
 void tb_test_give_back_buffers(struct tb_test *test)
 {
     for (int i = test->num_tasks - 1; i >= 0; i--) {

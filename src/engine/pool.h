@@ -4,6 +4,8 @@
 
 #include "platform/memory/buffer.h"
 
+#include <sys/queue.h>
+
 #define TB_POOL_NO_NIC (-1)
 
 /** A buffer serves only requests equal to the one that it was made for. */
@@ -17,14 +19,16 @@ struct tb_pool_request {
 
 struct tb_pooled {
     struct tb_buffer buffer; /* first, so that a task's buffer leads back here */
-    struct tb_pool_request request;
+    struct tb_shelf *shelf;
     uint64_t contents; /* identifies the source data that it holds; 0 for anything else */
     struct tb_pooled *next;
 };
 
+/** The buffers of equal requests share a shelf, so that a test of any size finds each at once. */
 struct tb_pool {
     struct tb_machine *machine;
-    struct tb_pooled *idle;
+    void *shelves;                 /* a tsearch() tree */
+    LIST_HEAD(, tb_shelf) stocked; /* those with an idle buffer */
 };
 
 static inline struct tb_pooled *tb_pooled_of(struct tb_buffer *buffer)
