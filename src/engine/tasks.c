@@ -22,8 +22,6 @@ static tb_status route_transfer(const struct tb_test *test, const Transfer *tran
     TB_TRY(tb_plan_route(&test->context->topology, transfer, route, err));
     ops = tb_executor_ops_of(route->exe.exeType);
     label = tb_exe_label(route->exe.exeType);
-    if (ops == NULL)
-        return tb_error_set(err, TB_ERR_UNSUPPORTED, "this release has no %s executor", label);
     if (test->config->general.windowMsec > 0 && ops->sustain == NULL)
         return tb_error_set(err, TB_ERR_UNSUPPORTED,
                             "a %s executor cannot run with cfg.general.windowMsec", label);
