@@ -44,6 +44,33 @@ UNIT_TEST(each_style_keeps_the_padding)
                         " NIC    , GB/s ,\n mlx5_0 ,    7 ,\n");
 }
 
+/* Parts 1 and 3 are empty, and the last row is both wider and shorter than the first. */
+static void fill_part(const void *source, int part, struct tb_table *table)
+{
+    tb_table_frame(table);
+    tb_table_bar(table, 1);
+    if (part == 0) {
+        tb_table_add(table, " NIC ");
+        tb_table_add(table, " GB/s ");
+    } else if (part == 2) {
+        tb_table_add(table, " %s ", (const char *)source);
+    }
+}
+
+UNIT_TEST(parts_print_as_one_table)
+{
+    struct capture capture;
+    struct tb_error err;
+
+    capture_begin(&capture);
+    tb_table_print_parts(fill_part, "mlx5_0", 4, TB_TABLE_BORDERS, &err);
+    assert_string_equal(capture_end(&capture), "┌--------┬------┐\n"
+                                               "│    NIC │ GB/s │\n"
+                                               "├--------┼------┤\n"
+                                               "│ mlx5_0 │      │\n"
+                                               "└--------┴------┘\n");
+}
+
 UNIT_TEST(boxes_join_where_they_touch)
 {
     struct tb_table table = {0};
@@ -117,6 +144,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_style_keeps_the_padding),
+        cmocka_unit_test(parts_print_as_one_table),
         cmocka_unit_test(boxes_join_where_they_touch),
         cmocka_unit_test(widths_count_columns_not_bytes),
         cmocka_unit_test(names_cannot_drive_the_terminal),

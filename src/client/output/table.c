@@ -24,10 +24,13 @@ enum {
     ALIGN_LEFT = 16
 };
 
+/** Starts zeroed. The columns are those of all parts, and the rest is of the part in hand. */
 struct layout {
+    size_t *widths; /* of each column, and 0 for the far edge */
+    int num_edges;
     const struct tb_table *table;
-    size_t *widths;
     unsigned char *corners; /* one more each way than there are cells */
+    bool has_part_above, has_part_below;
 };
 
 /** NULL when memory runs out. */
@@ -116,7 +119,7 @@ void tb_table_box(struct tb_table *table, int row, int column, int end_row, int 
 
 static unsigned char *corner(const struct layout *layout, int row, int column)
 {
-    return &layout->corners[(size_t)row * ((size_t)layout->table->num_columns + 1) + column];
+    return &layout->corners[(size_t)row * layout->num_edges + column];
 }
 
 static void draw_box(const struct layout *layout, struct tb_table_mark box)
@@ -150,17 +153,10 @@ static const char *cell_text(const struct tb_table *table, int row, int column)
     return column < line->num_cells && line->cells[column] != NULL ? line->cells[column] : "";
 }
 
-static void lay_out(const struct layout *layout, bool with_borders)
+static void draw_marks(const struct layout *layout, bool with_borders)
 {
     const struct tb_table *table = layout->table;
 
-    for (int row = 0; row < table->num_rows; row++) {
-        for (int column = 0; column < table->num_columns; column++) {
-            size_t width = tb_text_width(cell_text(table, row, column));
-
-            layout->widths[column] = TB_MAX(layout->widths[column], width);
-        }
-    }
     for (int i = 0; i < table->num_marks; i++) {
         struct tb_table_mark mark = table->marks[i];
 
@@ -257,15 +253,32 @@ static size_t line_bytes(const struct layout *layout)
     return frame_bytes + most_text_bytes;
 }
 
-static tb_status print_layout(const struct layout *layout, enum tb_table_style style,
-                              struct tb_error *err)
+static tb_status widen_columns(struct layout *layout, const struct tb_table *table,
+                               struct tb_error *err)
 {
-    char *line;
-
-    lay_out(layout, style == TB_TABLE_BORDERS);
-    line = malloc(line_bytes(layout));
-    if (line == NULL)
+    if (table->out_of_memory)
         return tb_error_no_memory(err);
+    while (layout->num_edges <= table->num_columns) {
+        if (TB_APPEND(size_t, layout->widths, layout->num_edges) == NULL)
+            return tb_error_no_memory(err);
+    }
+    for (int row = 0; row < table->num_rows; row++) {
+        for (int column = 0; column < table->num_columns; column++) {
+            size_t width = tb_text_width(cell_text(table, row, column));
+
+            layout->widths[column] = TB_MAX(layout->widths[column], width);
+        }
+    }
+    return TB_OK;
+}
+
+static void print_lines(const struct layout *layout, enum tb_table_style style, char *line)
+{
+    draw_marks(layout, style == TB_TABLE_BORDERS);
+    for (int column = 0; column < layout->num_edges && layout->has_part_above; column++) {
+        if (*corner(layout, 0, column) & LINE_DOWN)
+            *corner(layout, 0, column) |= LINE_UP;
+    }
     for (int row = 0; row < layout->table->num_rows; row++) {
         print_rule(layout, row, line);
         if (style == TB_TABLE_CSV)
@@ -273,23 +286,64 @@ static tb_status print_layout(const struct layout *layout, enum tb_table_style s
         else
             print_row(layout, row, line);
     }
-    print_rule(layout, layout->table->num_rows, line);
+    if (!layout->has_part_below)
+        print_rule(layout, layout->table->num_rows, line);
+}
+
+static tb_status print_part(struct layout layout, struct tb_table *table, enum tb_table_style style,
+                            struct tb_error *err)
+{
+    char *line;
+    bool has_memory;
+
+    table->num_columns = layout.num_edges - 1;
+    layout.table = table;
+    layout.corners = tb_array_new((size_t)layout.num_edges, (size_t)table->num_rows + 1);
+    line = malloc(line_bytes(&layout));
+    has_memory = !table->out_of_memory && layout.corners != NULL && line != NULL;
+    if (has_memory)
+        print_lines(&layout, style, line);
     free(line);
-    return TB_OK;
+    free(layout.corners);
+    return has_memory ? TB_OK : tb_error_no_memory(err);
 }
 
 tb_status tb_table_print(struct tb_table *table, enum tb_table_style style, struct tb_error *err)
 {
-    size_t num_edges = (size_t)table->num_columns + 1;
-    struct layout layout = {table, calloc(num_edges, sizeof(size_t)),
-                            calloc(num_edges, (size_t)table->num_rows + 1)};
-    tb_status status = table->out_of_memory || layout.widths == NULL || layout.corners == NULL
-                           ? tb_error_no_memory(err)
-                           : print_layout(&layout, style, err);
+    struct layout layout = {0};
+    tb_status status = widen_columns(&layout, table, err);
 
+    if (status == TB_OK)
+        status = print_part(layout, table, style, err);
     free(layout.widths);
-    free(layout.corners);
     tb_table_release(table);
+    return status;
+}
+
+tb_status tb_table_print_parts(tb_table_filler *fill, const void *source, int num_parts,
+                               enum tb_table_style style, struct tb_error *err)
+{
+    struct layout layout = {0};
+    struct tb_table table = {0};
+    tb_status status = TB_OK;
+    int last = -1;
+
+    for (int part = 0; part < num_parts && status == TB_OK; part++) {
+        fill(source, part, &table);
+        status = widen_columns(&layout, &table, err);
+        last = table.num_rows > 0 ? part : last;
+        tb_table_release(&table);
+    }
+    for (int part = 0; part <= last && status == TB_OK; part++) {
+        fill(source, part, &table);
+        layout.has_part_below = part < last;
+        if (table.num_rows > 0 || table.out_of_memory) {
+            status = print_part(layout, &table, style, err);
+            layout.has_part_above = true;
+        }
+        tb_table_release(&table);
+    }
+    free(layout.widths);
     return status;
 }
 

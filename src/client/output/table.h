@@ -75,6 +75,16 @@ static inline void tb_table_frame(struct tb_table *table)
 /** Prints the table and releases it. */
 tb_status tb_table_print(struct tb_table *table, enum tb_table_style style, struct tb_error *err);
 
+/** Fills an empty table with some rows of a long one, and their borders; or leaves it empty. */
+typedef void tb_table_filler(const void *source, int part, struct tb_table *table);
+
+/**
+ * Prints a table that is too long to hold. Each part is filled twice: to be measured, and to be
+ * printed. Where two parts meet, the upper border of the second is drawn.
+ */
+tb_status tb_table_print_parts(tb_table_filler *fill, const void *source, int num_parts,
+                               enum tb_table_style style, struct tb_error *err);
+
 void tb_table_release(struct tb_table *table);
 
 #endif

@@ -1,60 +1,127 @@
 #include "presets/nic/pair_tables.h"
 
 enum {
-    HEADER_ROWS = 3,
     LABEL_COLUMNS = 3,
     NUM_RANKED = 10
 };
 
-static int compare_pairs(const void *a, const void *b)
-{
-    const struct tb_pair_result *left = a, *right = b;
+/** A thousand hosts have tens of millions of pairs, so their tables are printed in parts. */
+struct sorted_pairs {
+    const struct tb_survey *survey;
+    size_t *first; /* of each source's pairs, and their end */
+    bool is_read;
+};
 
-    return left->src != right->src ? left->src - right->src : left->dst - right->dst;
+static int compare_destinations(const void *a, const void *b)
+{
+    return ((const struct tb_pair_result *)a)->dst - ((const struct tb_pair_result *)b)->dst;
 }
 
-static void label_nic(struct tb_table *table, const struct tb_roster *roster, int nic)
+/* In place, source by source: qsort() of them all would take as much memory again. */
+static void sort_pairs(struct tb_survey *survey, size_t *first, size_t *next)
 {
-    const char *name = tb_roster_info(roster, nic)->name;
-    int row = HEADER_ROWS + nic, column = LABEL_COLUMNS + nic;
+    struct tb_pair_result *pairs = survey->pairs;
+    int num_nics = survey->roster.num_nics;
 
-    if (roster->ids[nic].index == 0) {
-        tb_table_set(table, 0, column, " Rank %02d ", roster->ids[nic].rank);
-        tb_table_set(table, row, 0, " Rank %02d ", roster->ids[nic].rank);
-        tb_table_bar(table, column);
-        tb_table_rule(table, row);
+    for (size_t i = 0; i < survey->num_pairs; i++)
+        first[pairs[i].src + 1]++;
+    for (int src = 0; src < num_nics; src++) {
+        next[src] = first[src];
+        first[src + 1] += first[src];
     }
-    tb_table_set(table, 1, column, " %s ", name);
-    tb_table_set(table, 2, column, " %s ",
-                 tb_memory_label(tb_roster_memory(roster, TB_SIDE_DST, nic)).text);
-    tb_table_set(table, row, 1, " %s ", name);
-    tb_table_set(table, row, 2, " %s ",
-                 tb_memory_label(tb_roster_memory(roster, TB_SIDE_SRC, nic)).text);
+    for (int src = 0; src < num_nics; src++) {
+        while (next[src] < first[src + 1]) {
+            struct tb_pair_result *place = &pairs[next[src]], pair = *place;
+            struct tb_pair_result *home = &pairs[next[pair.src]++];
+
+            *place = *home;
+            *home = pair;
+        }
+        qsort(&pairs[first[src]], first[src + 1] - first[src], sizeof *pairs, compare_destinations);
+    }
+}
+
+static tb_status print_sorted(struct tb_survey *survey, bool is_read, tb_table_filler *fill,
+                              int num_parts, struct tb_error *err)
+{
+    size_t num_nics = survey->roster.num_nics;
+    struct sorted_pairs sorted = {survey, tb_array_new(2 * num_nics + 1, sizeof(size_t)), is_read};
+    tb_status status;
+
+    if (sorted.first == NULL)
+        return tb_error_no_memory(err);
+    sort_pairs(survey, sorted.first, sorted.first + num_nics + 1);
+    status = tb_table_print_parts(fill, &sorted, num_parts, survey->session->table_style, err);
+    free(sorted.first);
+    return status;
+}
+
+/* Under MPI the other ranks wait for this one. What was measured is printed even if they are gone.
+ */
+static void show_life(const struct tb_survey *survey)
+{
+    struct tb_error ignored;
+
+    (void)tb_ranks_keep_alive(survey->session->context, &ignored);
+}
+
+static void add_matrix_head(struct tb_table *table, const struct tb_roster *roster, bool is_read)
+{
+    tb_table_rule(table, 1);
+    tb_table_set(table, 0, 0, "%s", is_read ? "SRC\\DST+EXE " : "SRC+EXE\\DST ");
+    tb_table_set(table, 1, 1, " NIC Device ");
+    tb_table_set(table, 2, 2, " Mem Device ");
+    for (int nic = 0; nic < roster->num_nics; nic++) {
+        if (roster->ids[nic].index == 0)
+            tb_table_set(table, 0, LABEL_COLUMNS + nic, " Rank %02d ", roster->ids[nic].rank);
+        tb_table_set(table, 1, LABEL_COLUMNS + nic, " %s ", tb_roster_info(roster, nic)->name);
+        tb_table_set(table, 2, LABEL_COLUMNS + nic, " %s ",
+                     tb_memory_label(tb_roster_memory(roster, TB_SIDE_DST, nic)).text);
+    }
+}
+
+static void add_matrix_row(struct tb_table *table, const struct sorted_pairs *sorted, int src)
+{
+    const struct tb_roster *roster = &sorted->survey->roster;
+    const struct tb_pair_result *next = &sorted->survey->pairs[sorted->first[src]];
+    const struct tb_pair_result *end = &sorted->survey->pairs[sorted->first[src + 1]];
+
+    if (roster->ids[src].index == 0)
+        tb_table_add(table, " Rank %02d ", roster->ids[src].rank);
+    table->column = 1;
+    tb_table_add(table, " %s ", tb_roster_info(roster, src)->name);
+    tb_table_add(table, " %s ", tb_memory_label(tb_roster_memory(roster, TB_SIDE_SRC, src)).text);
+    for (int dst = 0; dst < roster->num_nics; dst++) {
+        bool was_run = next < end && next->dst == dst;
+
+        tb_table_add(table, " %s ",
+                     tb_cell_text(was_run ? tb_survey_cell(next++) : TB_CELL_EMPTY, 2).text);
+    }
+    tb_table_end_row(table);
+}
+
+/* The head, and then a part for each rank. */
+static void fill_matrix(const void *source, int part, struct tb_table *table)
+{
+    const struct sorted_pairs *sorted = source;
+    const struct tb_roster *roster = &sorted->survey->roster;
+
+    show_life(sorted->survey);
+    tb_table_frame(table);
+    tb_table_bar(table, 1);
+    for (int nic = 0; nic < roster->num_nics; nic++) {
+        if (roster->ids[nic].index == 0)
+            tb_table_bar(table, LABEL_COLUMNS + nic);
+        if (roster->ids[nic].rank == part - 1)
+            add_matrix_row(table, sorted, nic);
+    }
+    if (part == 0)
+        add_matrix_head(table, roster, sorted->is_read);
 }
 
 tb_status tb_pairs_print_matrix(struct tb_survey *survey, bool is_read, struct tb_error *err)
 {
-    const struct tb_pair_result *next = survey->pairs, *end = next + survey->num_pairs;
-    const struct tb_roster *roster = &survey->roster;
-    struct tb_table table = {0};
-
-    qsort(survey->pairs, survey->num_pairs, sizeof *survey->pairs, compare_pairs);
-    tb_table_frame(&table);
-    tb_table_rule(&table, 1);
-    tb_table_bar(&table, 1);
-    tb_table_set(&table, 0, 0, "%s", is_read ? "SRC\\DST+EXE " : "SRC+EXE\\DST ");
-    tb_table_set(&table, 1, 1, " NIC Device ");
-    tb_table_set(&table, 2, 2, " Mem Device ");
-    for (int src = 0; src < roster->num_nics; src++) {
-        label_nic(&table, roster, src);
-        for (int dst = 0; dst < roster->num_nics; dst++) {
-            bool was_run = next < end && next->src == src && next->dst == dst;
-
-            tb_table_set(&table, HEADER_ROWS + src, LABEL_COLUMNS + dst, " %s ",
-                         tb_cell_text(was_run ? tb_survey_cell(next++) : TB_CELL_EMPTY, 2).text);
-        }
-    }
-    return tb_table_print(&table, survey->session->table_style, err);
+    return print_sorted(survey, is_read, fill_matrix, 1 + survey->roster.topology->numRanks, err);
 }
 
 static void add_end(struct tb_table *table, const struct tb_roster *roster, enum tb_side side,
@@ -65,37 +132,34 @@ static void add_end(struct tb_table *table, const struct tb_roster *roster, enum
     tb_table_add(table, " %s ", tb_memory_label(tb_roster_memory(roster, side, nic)).text);
 }
 
-/* A framed row of titles, with a bar before every @p columns_per_bar of them. */
-static void add_titles(struct tb_table *table, const char *const *titles, int columns_per_bar)
+/* The titles, and then a part for each source. */
+static void fill_list(const void *source, int part, struct tb_table *table)
 {
+    static const char *const titles[] = {"SRC Rank", "SRC NIC", "SRC MEM",  "DST Rank",
+                                         "DST NIC",  "DST MEM", "bw (GB/s)"};
+    const struct sorted_pairs *sorted = source;
+    const struct tb_survey *survey = sorted->survey;
+
+    show_life(survey);
     tb_table_frame(table);
-    tb_table_rule(table, 1);
-    for (int column = 0; titles[column] != NULL; column++) {
-        if (column % columns_per_bar == 0)
-            tb_table_bar(table, column);
-        tb_table_add(table, " %s ", titles[column]);
+    tb_table_bar(table, LABEL_COLUMNS);
+    tb_table_bar(table, 2 * LABEL_COLUMNS);
+    if (part == 0) {
+        for (size_t column = 0; column < TB_COUNT(titles); column++)
+            tb_table_add(table, " %s ", titles[column]);
+        return;
+    }
+    for (size_t i = sorted->first[part - 1]; i < sorted->first[part]; i++) {
+        add_end(table, &survey->roster, TB_SIDE_SRC, survey->pairs[i].src);
+        add_end(table, &survey->roster, TB_SIDE_DST, survey->pairs[i].dst);
+        tb_table_add(table, " %s ", tb_cell_text(tb_survey_cell(&survey->pairs[i]), 2).text);
+        tb_table_end_row(table);
     }
 }
 
 tb_status tb_pairs_print_list(struct tb_survey *survey, struct tb_error *err)
 {
-    static const char *const titles[] = {"SRC Rank", "SRC NIC", "SRC MEM",   "DST Rank",
-                                         "DST NIC",  "DST MEM", "bw (GB/s)", NULL};
-    struct tb_table table = {0};
-
-    qsort(survey->pairs, survey->num_pairs, sizeof *survey->pairs, compare_pairs);
-    add_titles(&table, titles, 3);
-    for (size_t i = 0; i < survey->num_pairs; i++) {
-        const struct tb_pair_result *pair = &survey->pairs[i];
-
-        tb_table_end_row(&table);
-        if (i > 0 && pair->src != pair[-1].src)
-            tb_table_rule(&table, table.row);
-        add_end(&table, &survey->roster, TB_SIDE_SRC, pair->src);
-        add_end(&table, &survey->roster, TB_SIDE_DST, pair->dst);
-        tb_table_add(&table, " %s ", tb_cell_text(tb_survey_cell(pair), 2).text);
-    }
-    return tb_table_print(&table, survey->session->table_style, err);
+    return print_sorted(survey, false, fill_list, 1 + survey->roster.num_nics, err);
 }
 
 /* The leading pairs by bandwidth times `sign`, with one spare place for the pair that drops out. */
@@ -127,8 +191,8 @@ static void add_ranked(struct tb_table *table, const struct tb_roster *roster,
 
 tb_status tb_pairs_print_ranking(const struct tb_survey *survey, struct tb_error *err)
 {
-    static const char *const titles[] = {
-        "Fastest Bandwidth (GB/s)", "Src", "Dst", "Slowest Bandwidth (GB/s)", "Src", "Dst", NULL};
+    static const char *const titles[] = {"Fastest Bandwidth (GB/s)", "Src", "Dst",
+                                         "Slowest Bandwidth (GB/s)", "Src", "Dst"};
     struct ranking fastest = {.sign = 1}, slowest = {.sign = -1};
     struct tb_table table = {0};
 
@@ -140,7 +204,12 @@ tb_status tb_pairs_print_ranking(const struct tb_survey *survey, struct tb_error
     }
     if (fastest.count == 0)
         return TB_OK;
-    add_titles(&table, titles, 1);
+    tb_table_frame(&table);
+    tb_table_rule(&table, 1);
+    for (int column = 0; column < (int)TB_COUNT(titles); column++) {
+        tb_table_bar(&table, column);
+        tb_table_add(&table, " %s ", titles[column]);
+    }
     for (int place = 0; place < fastest.count; place++) {
         tb_table_end_row(&table);
         add_ranked(&table, &survey->roster, &fastest.pairs[place]);
