@@ -6,7 +6,9 @@
 
 /* Beyond these, a message is kept only for a NIC that has none yet. */
 #define CAUSES_ALWAYS_KEPT 4096
-#define CEILING_MARGIN     1.05
+/* Some warnings name a pair, so a lossy fabric could give one for each. */
+#define WARNINGS_KEPT  4096
+#define CEILING_MARGIN 1.05
 
 static void report_ranks_without_nics(struct tb_survey *survey)
 {
@@ -143,7 +145,9 @@ static void keep_warning(struct tb_survey *survey, const ErrResult *warning)
     const char *text = general.message;
     json_t *rank = json_object_get(survey->warnings, text);
 
-    if (rank == NULL)
+    if (rank == NULL && json_object_size(survey->warnings) == WARNINGS_KEPT)
+        survey->num_warnings_dropped++;
+    else if (rank == NULL)
         json_object_set_new_nocheck(survey->warnings, text, json_integer(warning->rank));
     else if (json_integer_value(rank) != warning->rank)
         json_integer_set(rank, -1);

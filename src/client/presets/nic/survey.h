@@ -32,6 +32,7 @@ struct tb_survey {
     struct tb_nic_usage *usage;
     json_t *causes;   /* a pair's `cause` counts them from 1 */
     json_t *warnings; /* the library's, each with its rank, or -1 for several */
+    size_t num_warnings_dropped;
     bool has_failures;
 };
 

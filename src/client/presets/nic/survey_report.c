@@ -172,7 +172,8 @@ static void print_warnings(const struct tb_survey *survey)
     }
     if (count > MAX_WARNINGS)
         tb_session_warn(survey->session, "%zu more warnings; OUTPUT_JSON records them all",
-                        json_object_size(survey->warnings) - MAX_WARNINGS);
+                        json_object_size(survey->warnings) + survey->num_warnings_dropped -
+                            MAX_WARNINGS);
 }
 
 static json_t *usage_to_json(const struct tb_nic_usage *usage)
