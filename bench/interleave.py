@@ -5,24 +5,43 @@
 """
 
 import argparse
+import importlib
 import os
 import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple, TypeVar
 
 SOURCE_DIR = Path(__file__).resolve().parents[1]
 
+# A launcher whose last line on standard error usage_of() reads.
+TIME = ("/usr/bin/time", "-f", "%U %S %M")
 
-def argument_parser(description: str | None, rounds: int = 9) -> argparse.ArgumentParser:
-    """A parser with the options that every benchmark has."""
+Figure = TypeVar("Figure")
+
+
+class Usage(NamedTuple):
+    seconds: float  # of processor time
+    mib: float  # of resident memory, at its peak
+
+
+def usage_of(errors: str) -> Usage:
+    user, system, kib = map(float, errors.split()[-3:])
+    return Usage(user + system, kib / 1024)
+
+
+def argument_parser(description: str | None, rounds: int | None = 9) -> argparse.ArgumentParser:
+    """A parser with the options that every benchmark has. With `rounds` None, nothing repeats."""
     parser = argparse.ArgumentParser(description=description,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--build", type=lambda text: Path(text).resolve(),
                         default=SOURCE_DIR / "build", help="build directory (default: build)")
-    parser.add_argument("--rounds", type=positive, default=rounds,
-                        help=f"runs of each contender (default: {rounds})")
+    if rounds is not None:
+        parser.add_argument("--rounds", type=positive, default=rounds,
+                            help=f"runs of each contender (default: {rounds})")
     return parser
 
 
@@ -30,6 +49,17 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not positive")
     return int(text)
+
+
+def use_build(build: Path) -> None:
+    """Comes before the first call of support()."""
+    os.environ["TB_TEST_BUILD_DIR"] = str(build)
+    sys.path.append(str(SOURCE_DIR / "tests"))
+
+
+def support(name: str) -> ModuleType:
+    """A module of tests/support, for a benchmark that runs on the doubles."""
+    return importlib.import_module(f"support.{name}")
 
 
 def environment(settings: Mapping[str, object]) -> dict[str, str]:
@@ -50,9 +80,9 @@ def output_of(command: Sequence[object], env: Mapping[str, object] | None = None
     return done.stdout
 
 
-def measure(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def measure(contenders: Mapping[str, Callable[[], Figure]], rounds: int) -> dict[str, list[Figure]]:
     """Runs each contender once in each round. They take turns to go first."""
-    figures: dict[str, list[float]] = {name: [] for name in contenders}
+    figures: dict[str, list[Figure]] = {name: [] for name in contenders}
     order = list(contenders)
     for _ in range(rounds):
         for name in order:

@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3
 """Measures qualify on 32 and 256 simulated servers, and projects to 1024 with 8 NICs of 400G.
 
 Each rank is a real process over the doubles, in socket mode, so this needs a build with the tests
@@ -7,7 +7,6 @@ each would take on a host of its own. All run in a network namespace, whose loop
 counts the control traffic.
 """
 
-import importlib
 import os
 import statistics
 import subprocess
@@ -51,20 +50,18 @@ def loopback_bytes() -> int:
 
 
 def measure(num_ranks: int) -> Cost:
-    crowd, product = (importlib.import_module(f"support.{name}") for name in ("crowd", "product"))
+    crowd, product = interleave.support("crowd"), interleave.support("product")
     with tempfile.TemporaryDirectory() as directory:
         nodes = crowd.fabric_of(Path(directory), num_ranks).nodes
         common = product.socket_settings(num_ranks) | crowd.SETTINGS | {"TB_DOUBLE_LOG": os.devnull}
         bytes_before, start = loopback_bytes(), time.monotonic()
         ranks = product.finish_ranks(
             [product.Process(("qualify", crowd.SIZE), node.settings | common | {"TB_RANK": rank},
-                             with_json=rank == 0, launcher=("/usr/bin/time", "-f", "%U %S %M"))
+                             with_json=rank == 0, launcher=interleave.TIME)
              for rank, node in enumerate(nodes)], timeout=900)
     if "qualify" not in ranks[0].json or ranks[0].json["incomplete"]:
         sys.exit(f"qualify did not finish:\n{ranks[0].out}{ranks[0].err}")
-    usage = [[float(word) for word in rank.err.split()[-3:]] for rank in ranks]
-    seconds = [user + system for user, system, _ in usage]
-    mib = [kib / 1024 for _, _, kib in usage]
+    seconds, mib = zip(*(interleave.usage_of(rank.err) for rank in ranks))
     cost = Cost(seconds[0], max(seconds[1:]), mib[0], max(mib[1:]),
                 (loopback_bytes() - bytes_before) / 1e6)
     print(f"{num_ranks} ranks (simulated), {ranks[0].json['qualify']['numRounds']} rounds in "
@@ -100,8 +97,7 @@ def enter_own_network() -> None:
 def main() -> int:
     options = interleave.argument_parser(__doc__, rounds=3).parse_args()
     enter_own_network()
-    os.environ["TB_TEST_BUILD_DIR"] = str(options.build)
-    sys.path.append(str(interleave.SOURCE_DIR / "tests"))
+    interleave.use_build(options.build)
 
     runs = [(measure(FEW), measure(MANY)) for _ in range(options.rounds)]
     few, many = (median_of(costs) for costs in zip(*runs))
