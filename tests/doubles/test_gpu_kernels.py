@@ -103,6 +103,16 @@ def test_the_benchmark_compares_like_with_like():
     ratios = [float(ratio) for ratio in re.findall(r"median ratio ([\d.]+)", done.stdout)]
     # A simulated kernel differs from a copy only by the 2 us of its launch.
     assert ratios == pytest.approx([0.971] * 2 + [0.993] * 2 + [1] * 3, abs=0.002), done
-    # Output that came all at once would make this negative, and its target could not be missed.
-    assert float(re.findall(r"beyond its iterations: median (\S+)", done.stdout)[0]) > 0
     assert len(done.stdout.splitlines()) == 14 and not done.stderr
+
+
+def test_a_result_reaches_a_pipe_before_the_next_test_ends(tmp_path):
+    """The benchmark times a test by when its lines arrive."""
+    suite = tmp_path / "suite.cfg"
+    suite.write_text("1 1 (G0 D0 C0)\n1 1 (G0 G0 G0)\n")
+    env = product.environment(gpu_double.cuda(hangs="transfers") | {"TB_GPU_TIMEOUT_SEC": 20})
+    with subprocess.Popen([product.BUILD_DIR / "TransferBench", suite, "4K"], env=env,
+                          stdout=subprocess.PIPE) as process:
+        assert any(b"Aggregate" in line for line in process.stdout)
+        process.kill()
+        assert b"still busy" not in process.stdout.read()
