@@ -4,7 +4,7 @@
 
 #include "tb_readings.h"
 
-#define TB_MAX_COUNTER_NAMES 64
+#define TB_MAX_COUNTER_NAMES 76
 
 /** A narrow counter that stays at its maximum until someone clears it. */
 #define TB_COUNT_SATURATED INT64_C(-2)
@@ -65,12 +65,16 @@ static inline const struct tb_counter *tb_counter_at(int index)
         {"counters/link_downed", TB_SIGNAL_LINK_DOWNS, 8},
         {"hw_counters/link_downed", TB_SIGNAL_LINK_DOWNS, 0},
         {"ethtool/link_down_events_phy", TB_SIGNAL_LINK_DOWNS, 0},
+        {"ethtool/link_down_events", TB_SIGNAL_LINK_DOWNS, 0},
         {"counters/link_error_recovery", TB_SIGNAL_LINK_RECOVERIES, 8},
         {"counters/symbol_error", TB_SIGNAL_SYMBOL_ERRORS, 16},
         {"ethtool/rx_pcs_symbol_err_phy", TB_SIGNAL_SYMBOL_ERRORS, 0},
         {"counters/port_rcv_errors", TB_SIGNAL_RECEIVE_ERRORS, 16},
         {"counters/port_rcv_remote_physical_errors", TB_SIGNAL_RECEIVE_ERRORS, 16},
         {"ethtool/rx_crc_errors_phy", TB_SIGNAL_RECEIVE_ERRORS, 0},
+        {"ethtool/rx_fcs_err_frames", TB_SIGNAL_RECEIVE_ERRORS, 0},
+        {"ethtool/rx_fec_uncorrectable_blocks", TB_SIGNAL_RECEIVE_ERRORS, 0},
+        {"ethtool/frames_rx_bad_fcs", TB_SIGNAL_RECEIVE_ERRORS, 0},
         {"counters/local_link_integrity_errors", TB_SIGNAL_INTEGRITY_ERRORS, 4},
         {"counters/excessive_buffer_overrun_errors", TB_SIGNAL_BUFFER_OVERRUNS, 4},
 
@@ -105,8 +109,12 @@ static inline const struct tb_counter *tb_counter_at(int index)
         {"hw_counters/rx_roce_errors", TB_SIGNAL_DISCARDS, 0},
         {"hw_counters/send_err", TB_SIGNAL_DISCARDS, 0},
         {"ethtool/rx_discards_phy", TB_SIGNAL_DISCARDS, 0},
+        {"ethtool/rx_stat_discard", TB_SIGNAL_DISCARDS, 0},
+        {"ethtool/frames_rx_dropped", TB_SIGNAL_DISCARDS, 0},
         {"hw_counters/rx_rdma_mtu_discard_pkts", TB_SIGNAL_OVERSIZE, 0},
         {"ethtool/rx_oversize_pkts_phy", TB_SIGNAL_OVERSIZE, 0},
+        {"ethtool/rx_mtu_err_frames", TB_SIGNAL_OVERSIZE, 0},
+        {"ethtool/frames_rx_too_long", TB_SIGNAL_OVERSIZE, 0},
         {"hw_counters/np_ecn_marked_roce_packets", TB_SIGNAL_ECN_MARKS, 0},
         {"hw_counters/rx_ecn_marked_pkts", TB_SIGNAL_ECN_MARKS, 0},
         {"hw_counters/rx_rdma_ecn_pkts", TB_SIGNAL_ECN_MARKS, 0},
@@ -119,9 +127,13 @@ static inline const struct tb_counter *tb_counter_at(int index)
         {"hw_counters/rx_rdma_cnp_pkts", TB_SIGNAL_CNPS_RECEIVED, 0},
         {"ethtool/tx_pause_ctrl_phy", TB_SIGNAL_PAUSES_SENT, 0},
         {"ethtool/tx_pause_frames", TB_SIGNAL_PAUSES_SENT, 0},
+        {"ethtool/tx_pfc_frames", TB_SIGNAL_PAUSES_SENT, 0},
+        {"ethtool/frames_tx_pause", TB_SIGNAL_PAUSES_SENT, 0},
         {"ethtool/frames_tx_pripause", TB_SIGNAL_PAUSES_SENT, 0},
         {"ethtool/rx_pause_ctrl_phy", TB_SIGNAL_PAUSES_RECEIVED, 0},
         {"ethtool/rx_pause_frames", TB_SIGNAL_PAUSES_RECEIVED, 0},
+        {"ethtool/rx_pfc_frames", TB_SIGNAL_PAUSES_RECEIVED, 0},
+        {"ethtool/frames_rx_pause", TB_SIGNAL_PAUSES_RECEIVED, 0},
         {"ethtool/frames_rx_pripause", TB_SIGNAL_PAUSES_RECEIVED, 0},
         {"counters/port_xmit_wait", TB_SIGNAL_TRANSMIT_WAITS, 32},
         {"ethtool/rx_pci_signal_integrity", TB_SIGNAL_PCIE_TROUBLE, 0},

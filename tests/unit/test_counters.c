@@ -50,6 +50,32 @@ UNIT_TEST(a_counter_that_is_stuck_is_not_zero_but_keeps_what_it_counted_before)
     assert_int_equal(tb_counts_signal(&total, TB_SIGNAL_LINK_DOWNS), 2);
 }
 
+/* As mlx5_core, bnxt_en and ionic spell them for `ethtool -S`. */
+UNIT_TEST(each_ethernet_driver_shows_a_bad_cable_and_priority_pauses)
+{
+    static const enum tb_signal signals[] = {TB_SIGNAL_RECEIVE_ERRORS, TB_SIGNAL_DISCARDS,
+                                             TB_SIGNAL_OVERSIZE, TB_SIGNAL_PAUSES_SENT,
+                                             TB_SIGNAL_PAUSES_RECEIVED};
+    static const char *const names[][TB_COUNT(signals)] = {
+        {"rx_crc_errors_phy", "rx_discards_phy", "rx_oversize_pkts_phy", "tx_pause_ctrl_phy",
+         "rx_pause_ctrl_phy"},
+        {"rx_fcs_err_frames", "rx_stat_discard", "rx_mtu_err_frames", "tx_pfc_frames",
+         "rx_pfc_frames"},
+        {"frames_rx_bad_fcs", "frames_rx_dropped", "frames_rx_too_long", "frames_tx_pripause",
+         "frames_rx_pripause"}};
+    char name[64];
+
+    for (size_t driver = 0; driver < TB_COUNT(names); driver++) {
+        for (size_t i = 0; i < TB_COUNT(signals); i++) {
+            struct tb_counts counts;
+
+            snprintf(name, sizeof name, "ethtool/%s", names[driver][i]);
+            counts = moved(name, 1, 4);
+            assert_int_equal(tb_counts_signal(&counts, signals[i]), 3);
+        }
+    }
+}
+
 UNIT_TEST(each_driver_has_a_name_for_each_sign_of_loss)
 {
     static const char *const names[][4] = {
@@ -91,6 +117,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wrap_is_followed_and_a_reset_or_a_gap_is_unknown),
         cmocka_unit_test(a_counter_that_is_stuck_is_not_zero_but_keeps_what_it_counted_before),
+        cmocka_unit_test(each_ethernet_driver_shows_a_bad_cable_and_priority_pauses),
         cmocka_unit_test(each_driver_has_a_name_for_each_sign_of_loss),
         cmocka_unit_test(late_acknowledgements_and_congestion_marks_are_not_loss),
     };
