@@ -3,9 +3,13 @@
 
 #include "platform/memory/buffer.h"
 #include "platform/memory/headroom.h"
+#include "platform/memory/pages.h"
 #include "platform/topology/discovery.h"
 
+#include <linux/mempolicy.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static struct tb_machine machine = {.topology.gpuProblem = "no module"};
 static struct tb_error err;
@@ -82,6 +86,44 @@ UNIT_TEST(fill_compare_and_reset_touch_exactly_the_data)
             check_contents(&buffer, (struct tb_tile){words, periods[p]});
         tb_buffer_release(&buffer);
     }
+}
+
+static int memory_policy(void)
+{
+    int mode = -1;
+
+    syscall(SYS_get_mempolicy, &mode, NULL, 0UL, NULL, 0UL);
+    return mode;
+}
+
+static tb_status map_while_bound(void *page, void **memory, struct tb_error *cause)
+{
+    assert_int_equal(memory_policy(), MPOL_BIND);
+    TB_TRY(tb_pages_map(1, memory, cause));
+    *(void **)page = *memory;
+    return TB_OK;
+}
+
+UNIT_TEST(a_preferred_node_is_still_only_preferred_after_a_bound_allocation)
+{
+    const unsigned long first_node = 1;
+    RankTopology host = {0};
+    struct tb_numa *numa;
+    void *page = NULL;
+
+    if (syscall(SYS_set_mempolicy, MPOL_PREFERRED, &first_node, 2UL) != 0)
+        skip();
+    setenv("HWLOC_SYNTHETIC", "node:2(memory=1GB) pu:1", 1);
+    setenv("HWLOC_THISSYSTEM", "1", 1);
+    assert_int_equal(tb_numa_open(&(DeviceOptions){0}, &host, &numa, &err), TB_OK);
+    unsetenv("HWLOC_SYNTHETIC");
+    unsetenv("HWLOC_THISSYSTEM");
+    assert_int_equal(tb_numa_allocate_with(numa, 0, 1, map_while_bound, &page, &err), TB_OK);
+    assert_int_equal(memory_policy(), MPOL_PREFERRED);
+    syscall(SYS_set_mempolicy, MPOL_DEFAULT, NULL, 0UL);
+    tb_numa_free(page, 1);
+    tb_numa_close(numa);
+    free(host.cpus);
 }
 
 static const char *refusal(MemType type, int index, size_t num_bytes, tb_status status)
@@ -178,6 +220,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fill_compare_and_reset_touch_exactly_the_data),
+        cmocka_unit_test(a_preferred_node_is_still_only_preferred_after_a_bound_allocation),
         cmocka_unit_test(what_cannot_be_had_is_refused_with_the_reason),
         cmocka_unit_test(a_hold_is_released_while_the_memory_is_still_there),
         cmocka_unit_test(each_core_number_is_another_core_until_they_wrap),

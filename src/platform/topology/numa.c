@@ -5,10 +5,15 @@
 #include "platform/topology/nodes.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Other ranks may be allocating too, so the room is checked again after this much. */
 #define POPULATE_STEP_BYTES ((size_t)256 << 20)
+
+#define MAX_KERNEL_NODES 1024
 
 #define STRICTLY  (HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT)
 #define OF_THREAD (STRICTLY | HWLOC_MEMBIND_THREAD)
@@ -158,25 +163,20 @@ static tb_status allocate_bound(struct tb_numa *numa, int node, size_t num_bytes
 tb_status tb_numa_allocate_with(struct tb_numa *numa, int node, size_t num_bytes,
                                 tb_numa_allocator *allocate, void *argument, struct tb_error *err)
 {
-    hwloc_membind_policy_t old_policy;
-    hwloc_nodeset_t old_nodes;
+    unsigned long old_nodes[MAX_KERNEL_NODES / LONG_WIDTH];
     tb_status status;
     void *memory;
+    int old_mode;
 
     TB_TRY(check_node(numa, node, err));
     TB_TRY(check_room(numa, node, num_bytes, 0, err));
     if (!placement_matters(numa))
         return allocate(argument, &memory, err);
-    old_nodes = hwloc_bitmap_alloc();
-    if (old_nodes == NULL)
-        return tb_error_no_memory(err);
-    if (hwloc_get_membind(numa->hwloc, old_nodes, &old_policy, OF_THREAD) != 0) {
-        status = explain_unbound(node, err);
-    } else {
-        status = allocate_bound(numa, node, num_bytes, allocate, argument, err);
-        hwloc_set_membind(numa->hwloc, old_nodes, old_policy, OF_THREAD);
-    }
-    hwloc_bitmap_free(old_nodes);
+    /* Not through hwloc, which would give back a preferred node as a binding. */
+    if (syscall(SYS_get_mempolicy, &old_mode, old_nodes, MAX_KERNEL_NODES + 1UL, NULL, 0UL) != 0)
+        return explain_unbound(node, err);
+    status = allocate_bound(numa, node, num_bytes, allocate, argument, err);
+    syscall(SYS_set_mempolicy, old_mode, old_nodes, MAX_KERNEL_NODES + 1UL);
     return status;
 }
 
