@@ -81,6 +81,7 @@ def test_the_mistake_of_the_example_policy_is_found(example):
                                             for z in range(5)]
     assert "  H_3_4_2_0/P1 is left out of every group" in outcome.out.splitlines()
     assert "MPI: SL 8, 11990 pairs" in outcome.out
+    assert "  partitions.conf is not read: " in outcome.out
 
 
 def test_lanes_are_those_in_the_switches(example):

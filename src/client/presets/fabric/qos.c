@@ -299,6 +299,10 @@ static tb_status predict(struct fabric_command *command, struct qos_run *run, st
     if (command->request.only_paths)
         return show_paths(command, &run->model, err);
     tb_qos_review_all(&run->model, &run->review);
+    if (run->model.has_qos)
+        tb_qos_add_remark(&run->review, TB_QOS_NOTE,
+                          "partitions.conf is not read: every port is taken to be in the default "
+                          "partition alone, with SL 0 where no rule gives another");
     TB_TRY(fabric_compare_live(command, &run->model, &run->review, err));
     if (run->review.is_out_of_memory)
         return tb_error_no_memory(err);
