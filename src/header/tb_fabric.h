@@ -95,6 +95,7 @@ static inline const char *const *tb_fabric_speed_names(void)
 
 #define TB_SPEED_SDR  1
 #define TB_SPEED_FDR  5
+#define TB_SPEED_XDR  9
 #define TB_NUM_SPEEDS 10
 
 static inline const struct tb_fabric_node *tb_fabric_node_of(const struct tb_fabric *fabric,

@@ -6,7 +6,11 @@
 #include "tb_options.h"
 #include "tb_results.h"
 
-#define TB_NIC_ENDPOINT_VERSION 1
+#define TB_NIC_ENDPOINT_VERSION 2
+
+/* The top bit of a partition key marks a full member, and the others name the partition. */
+#define TB_PKEY_FULL_MEMBER 0x8000U
+#define TB_PKEY_PARTITION   0x7fffU
 
 struct tb_nic_address {
     uint64_t address;
@@ -38,6 +42,8 @@ struct tb_nic_endpoint {
     uint8_t service_level;
     uint8_t rate_code; /* of enum ibv_rate; 0 sets no limit */
     uint8_t unused[2];
+    uint32_t pkey; /* 0 on RoCE */
+    uint32_t spare;
 };
 
 /** How one end's queue pairs reach the other's. */
@@ -106,6 +112,24 @@ static inline uint32_t tb_nic_offer_qp_number(const struct tb_bytes *offer, int 
     return number;
 }
 
+/** Each host has its own table of keys, so one index can name different partitions. */
+static inline tb_status tb_nic_partitions_match(const struct tb_nic_endpoint *a,
+                                                const struct tb_nic_endpoint *b,
+                                                struct tb_error *err)
+{
+    if (((a->pkey ^ b->pkey) & TB_PKEY_PARTITION) != 0)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "the ends are in different partitions: NIC_PKEY_INDEX names key 0x%04x "
+                            "at one, 0x%04x at the other",
+                            a->pkey, b->pkey);
+    if (a->pkey != 0 && ((a->pkey | b->pkey) & TB_PKEY_FULL_MEMBER) == 0 && a->lid != b->lid)
+        return tb_error_set(err, TB_ERR_UNSUPPORTED,
+                            "both ends are limited members of partition 0x%04x, which cannot reach "
+                            "each other; choose another with NIC_PKEY_INDEX",
+                            a->pkey);
+    return TB_OK;
+}
+
 /** Refuses ends that would connect and then exchange nothing, or mark their packets unalike. */
 static inline tb_status tb_nic_endpoints_match(const struct tb_nic_endpoint *a,
                                                const struct tb_nic_endpoint *b,
@@ -133,7 +157,7 @@ static inline tb_status tb_nic_endpoints_match(const struct tb_nic_endpoint *a,
         return tb_error_set(err, TB_ERR_INVALID,
                             "NIC_SERVICE_LEVEL is %d at one end, %d at the other", a->service_level,
                             b->service_level);
-    return TB_OK;
+    return tb_nic_partitions_match(a, b, err);
 }
 
 /** The label @p step places after @p first, passing over 0, which leaves it to the driver. */

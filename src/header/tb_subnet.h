@@ -24,6 +24,7 @@ struct tb_path_query {
     uint8_t src_gid[16];
     uint8_t dst_gid[16];
     int pkey_index; /* of the local port; with 0 the administrator picks the partition */
+    int pkey;       /* unless 0, names the partition in place of the index */
 };
 
 struct tb_path_record {
@@ -31,6 +32,7 @@ struct tb_path_record {
     int service_level;
     int mtu_bytes;
     int rate_code; /* as in enum ibv_rate */
+    int pkey;
 };
 
 /** For each virtual lane, the sum of its entries in a port's two arbitration tables. */

@@ -78,6 +78,57 @@ def test_timeout_and_partition_reach_both_ends(tmp_path, settings, timeout, pkey
         assert [call["timeout"] for call in node.log.calls(state="RTS")] == [timeout]
 
 
+@pytest.mark.parametrize("keys, cause", [
+    ((0x8005, 0x8006), "different partitions"),
+    ((0x0005, 0x0005), "limited members of partition 0x0005"),
+    ((0x8005, 0x0000), "NIC_PKEY_INDEX=1 names an empty entry")])
+def test_a_partition_that_drops_everything_is_not_taken_for_a_bad_link(tmp_path, keys, cause):
+    fabric = fabric_of(tmp_path, *(nic(infiniband=True, pkeys=(0xffff, key)) for key in keys))
+    outcome = transfer(fabric, "4K", NIC_PKEY_INDEX=1, NIC_QP_TIMEOUT=8)
+    assert outcome.status != 0 and cause in messages(outcome, "[ERROR]")
+    assert not any(node.rtr_calls() for node in fabric.nodes)
+
+
+def test_a_limited_member_reaches_a_full_one(tmp_path):
+    fabric = fabric_of(tmp_path, *(nic(infiniband=True, pkeys=(key,)) for key in (0x7fff, 0xffff)))
+    assert len(passed(sweep(fabric))) == 4
+
+
+def test_one_lost_arp_packet_is_no_missing_route(tmp_path):
+    fabric = fabric_of(tmp_path, nic(lost_lookups=1), nic())
+    passed(transfer(fabric, "4K"))
+    assert [len(node.rtr_calls()) for node in fabric.nodes] == [2, 1]
+
+
+def test_a_ports_rate_comes_from_the_best_source_that_has_it(tmp_path):
+    coded = {"ports/1/gid_attrs/ndevs/0": "ens0", "ports/1/rate": "10 Gb/sec (4X SDR)"}
+    fabric = Fabric(tmp_path)
+    fabric.node(nic(files=coded | {"device/net/ens0/speed": 800000}),
+                nic(files=coded | {"device/net/ens0/speed": -1}),
+                nic(files=coded | {"../../net/ens0/speed": 25000}),
+                nic(files={"ports/1/gid_attrs/ndevs/3": "bond0",
+                           "../../net/bond0/bonding/slaves": "eth0 eth1"},
+                    effective_bits_per_sec=400 * 10**9),
+                nic(infiniband=True, width=16))
+    nics = fabric.run()[0].json["topology"]["ranks"][0]["nics"]
+    assert [item["rateBitsPerSec"] / 10**9 for item in nics] == [800, 10, 10, 200, 200]
+
+
+def test_a_buffer_beyond_the_largest_region_is_said_to_be(tmp_path):
+    outcome = transfer(fabric_of(tmp_path, nic(), nic(max_mr_size=65536)), "128K")
+    assert "its largest region is 65536 bytes" in messages(outcome, "[ERROR]")
+    assert "ulimit" not in outcome.out + outcome.err
+
+
+def test_more_queue_pairs_than_the_device_has_are_refused_before_any_is_made(tmp_path):
+    fabric = fabric_of(tmp_path, nic(max_qp=8))
+    both_ends = "1 {} (C0->I0.0->C0)"
+    passed(fabric.run("cmdline", "64K", both_ends.format(4))[0])
+    outcome, = fabric.run("cmdline", "64K", both_ends.format(5))
+    assert "mlx5_0 has at most 8 queue pairs, and the test needs 10" in messages(outcome, "[ERROR]")
+    assert outcome.status != 0 and not fabric.nodes[0].log.calls("ibv_create_qp")
+
+
 def test_each_rank_may_use_its_own_port(tmp_path):
     fabric = Fabric(tmp_path)
     fabric.node(nic())
@@ -94,7 +145,8 @@ def test_unequal_mtus_meet_at_the_smaller(tmp_path):
 
 @pytest.mark.parametrize("issued, served, depth", [(16, 4, 4), (2, 16, 2), (512, 512, 255)])
 def test_read_depth_suits_both_devices(tmp_path, issued, served, depth):
-    fabric = fabric_of(tmp_path, nic(max_qp_rd_atom=served), nic(max_qp_init_rd_atom=issued))
+    fabric = fabric_of(tmp_path, nic(max_qp_rd_atom=served, max_qp_init_rd_atom=512),
+                       nic(max_qp_init_rd_atom=issued))
     assert passed(transfer(fabric, "1M", read=True))[0]["link"]["readDepth"] == depth
     assert fabric.nodes[1].log.calls(state="RTS")[0]["max_rd_atomic"] == depth
 

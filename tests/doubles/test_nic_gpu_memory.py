@@ -139,3 +139,13 @@ def test_failing_each_gpu_call_gives_a_message_and_leaks_nothing(tmp_path, runti
         else:
             assert function in SURVIVABLE and methods(outcome) == {"dmabuf"}
     assert {EXPORTS[runtime], "ibv_reg_dmabuf_mr"} < tried
+
+
+@pytest.mark.parametrize("read, status", [(False, "remote operation"), (True, "local protection")])
+def test_a_nic_that_cannot_reach_its_gpu_is_named_from_either_end(tmp_path, read, status):
+    fabric = Fabric(tmp_path)
+    for name, is_kept in (("good0", False), ("bad0", True)):
+        fabric.node(nic(name=name, kept_from_gpus=is_kept), env=gpu_double.RUNTIMES["hip"](1))
+    errors = messages(transfer(fabric, "64K", 1, read, "G"), "[ERROR]")
+    assert status in errors and "PCIe ACS or the IOMMU may keep" in errors
+    assert "bad0 from" in errors and "good0 from" not in errors

@@ -9,35 +9,7 @@ from support.verbs_double import nic
 
 QUICK = {"NUM_ITERATIONS": 1, "NUM_WARMUPS": 0, "HIDE_ENV": 1}
 TORUS_HOSTS = ["H_0_0_0_0", "H_3_0_0_0", "H_3_4_0_0", "H_1_1_0_0"]
-RATE_CODES = {25: 15, 100: 16}
-
-# Each direction has its own level, and one has a lower MTU and rate.
-POLICY = """
-port-groups
-    port-group
-        name: first
-        port-name: H_0_0_0_0/P1
-    end-port-group
-end-port-groups
-qos-levels
-    qos-level
-        name: default
-        sl: 0
-    end-qos-level
-    qos-level
-        name: limited
-        sl: 8
-        mtu-limit: 3
-        rate-limit: 15
-    end-qos-level
-end-qos-levels
-qos-match-rules
-    qos-match-rule
-        source: first
-        qos-level-name: limited
-    end-qos-match-rule
-end-qos-match-rules
-"""
+STATIC_RATES = {25: 15, 100: 0}  # None at the port's own rate.
 
 
 class Fabric(verbs_double.Fabric):
@@ -57,17 +29,15 @@ def writable_directory(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def torus(tmp_path_factory):
-    policy = tmp_path_factory.mktemp("torus") / "policy"
-    policy.write_text(POLICY)
-    with ibsim.subnet("torus-5x5x1", "--policy", policy) as subnet:
+def torus():
+    with ibsim.subnet("torus-5x5x1", "--policy", ibsim.DATA / "qos-policy-limited.conf") as subnet:
         yield subnet
 
 
 def on_subnet(subnet, directory, names=TORUS_HOSTS):
     fabric, ports = Fabric(directory), subnet.ports()
     for name in names:
-        fabric.node(nic(infiniband=True, name=ibsim.DEVICE, **ports[name]),
+        fabric.node(nic(infiniband=True, name=ibsim.DEVICE, speed=32, **ports[name]),
                     env=hosts.Host(name).settings(directory) | subnet.settings(name))
     return fabric
 
@@ -88,7 +58,7 @@ def test_each_queue_pair_gets_its_paths_level_mtu_and_rate(torus, tmp_path):
             (level, mtu, rate), back = paths[name, names[call["dlid"]]], \
                 paths[names[call["dlid"]], name]
             assert (call["sl"], call["mtu"], call["static_rate"]) == \
-                (level, min(mtu, back[1]), RATE_CODES[rate])
+                (level, min(mtu, back[1]), STATIC_RATES[rate])
             seen.add((call["sl"], call["mtu"]))
     assert seen == {(8, 1024), (9, 1024), (11, 1024), (0, 1024), (1, 1024), (3, 1024), (0, 2048),
                     (2, 2048)}
@@ -103,6 +73,18 @@ def test_the_result_records_each_directions_path(torus, tmp_path):
     assert link["mtuBytes"] == 1024
     assert [(link[end]["serviceLevel"], link[end]["pathGbitPerSec"]) for end in ("src", "dst")] == \
         [(9, 25), (1, 100)]
+
+
+def test_the_level_is_that_of_the_partition_in_use(tmp_path):
+    with ibsim.subnet("sharp-tree", "--set", "qos TRUE") as subnet:
+        (subnet.dir / "partitions.conf").write_text("Default=0x7fff, sl=1 : ALL=full;\n"
+                                                    "Tenant=0x0001, sl=5 : ALL=full;\n")
+        subnet.sweep_again()
+        assert set(ibsim.levels(subnet.run("fabric", "paths")).values()) == {5}
+        fabric = on_subnet(subnet, tmp_path, sorted(subnet.ports())[:2])
+        ranks = fabric.run("nicp2p", "64K", env=QUICK | {"NIC_SERVICE_LEVEL": "auto"})
+    assert ranks[0].status == 0, ranks[0].out
+    assert {call["sl"] for node in fabric.nodes for call in node.rtr_calls()} == {1}
 
 
 def test_a_fixed_level_that_the_administrator_disagrees_with_gets_a_warning(torus, tmp_path):

@@ -41,6 +41,7 @@ class Port:
     mtu: int = 4096
     width: int = 2  # The codes of verbs: 4 lanes of 100 Gb/s.
     speed: int = 128
+    effective_bits_per_sec: int = 0  # For ibv_query_port_speed, which without it is unsupported.
     max_msg_sz: int = 1 << 30
     pkeys: tuple = (0xffff,)
     # RoCE. Indices left out of `gids` are holes. `netdev` must exist on this machine.
@@ -65,6 +66,10 @@ class Port:
     gateway: bool = True
     # On RoCE, RTR to or from this port blocks for so long and then gives ETIMEDOUT.
     rtr_timeout_ms: int = 0
+    # So many of its first lookups of a neighbour give ETIMEDOUT, as after a lost ARP packet.
+    lost_lookups: int = 0
+    # Registers a dma-buf and then cannot reach it, as under PCIe ACS.
+    kept_from_gpus: bool = False
     # The port goes down, with its event, once it has sent and received so much: for ever, or for
     # `down_for_ms`. The count is the fabric's, so it goes on from one run to the next.
     down_after_bytes: int = 0
@@ -122,6 +127,8 @@ class Device:
     firmware: str = "28.39.1002"
     vendor_id: int = 0x02c9
     vendor_part_id: int = 4129
+    max_mr_size: int = 0  # 0: no limit
+    max_qp: int = 1 << 17
     max_qp_wr: int = 32768
     max_cqe: int = 4194303
     max_qp_rd_atom: int = 16

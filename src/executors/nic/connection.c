@@ -61,12 +61,34 @@ static tb_status open_lane(struct nic_flow *flow, struct nic_lane *lane, struct 
     return tb_bytes_append(&flow->task->offer, &number, sizeof number, err);
 }
 
+static int count_lanes(const ConfigOptions *config, const Transfer *transfer)
+{
+    return tb_plan_num_busy(transfer->numBytes, (size_t)config->data.blockBytes,
+                            transfer->numSubExecs);
+}
+
+tb_status nic_check_queue_pairs(const struct tb_executor *executor, struct tb_error *err)
+{
+    const struct tb_nic *nic = nic_state_of(executor)->retained->nic;
+    long long total = 0;
+
+    for (int i = 0; i < executor->num_tasks; i++) {
+        if (tb_task_is_live(&executor->tasks[i]))
+            total += count_lanes(executor->config, executor->tasks[i].transfer);
+    }
+    if (total <= nic->info.max_queue_pairs)
+        return TB_OK;
+    return tb_error_set(err, TB_ERR_RESOURCE,
+                        "%s has at most %d queue pairs, and the test needs %lld",
+                        nic_device_text(executor->topology, executor->device).text,
+                        nic->info.max_queue_pairs, total);
+}
+
 static tb_status plan_lanes(struct nic_flow *flow, struct tb_error *err)
 {
     const ConfigOptions *config = flow->executor->config;
     const Transfer *transfer = flow->task->transfer;
-    int num_lanes = tb_plan_num_busy(transfer->numBytes, (size_t)config->data.blockBytes,
-                                     transfer->numSubExecs);
+    int num_lanes = count_lanes(config, transfer);
 
     flow->depth = tb_nic_queue_depth(&config->nic, num_lanes, flow->nic->info.max_queue_requests,
                                      flow->nic->info.max_completions);
@@ -196,6 +218,10 @@ tb_status nic_flow_connect(struct nic_flow *flow, struct tb_error *err)
     if (match == TB_OK)
         TB_TRY(nic_flow_find_paths(flow, err));
     path = tb_nic_path_between(&flow->own, &flow->peer);
+    /* mlx5 lowers a code that it lacks to the one before, and 50 Gb/s comes before 400. */
+    if (tb_path_rate_gbit_per_sec(path.rate_code) * 1e9 >=
+        (double)nic_state_of(flow->executor)->info->rateBitsPerSec)
+        path.rate_code = 0;
     if (path.max_message_bytes == 0)
         return tb_error_set(err, TB_ERR_DEVICE, "a port gives its largest message as 0 bytes");
     flow->pace = tb_nic_pace_new(&pacing, flow->num_lanes, flow->depth, path.mtu_bytes,

@@ -70,14 +70,21 @@ void nic_flow_warn_of_resends(const struct nic_flow *flow)
                          (double)tb_nic_ack_timeout_ns(code) / 1e9, code);
 }
 
+tb_status nic_refusal(const struct tb_executor *executor, int cause, const char *action,
+                      struct tb_error *err)
+{
+    bool is_lack = cause == ENOMEM || cause == EMFILE || cause == ENOSPC;
+
+    return tb_error_set(err, is_lack ? TB_ERR_RESOURCE : TB_ERR_DEVICE, "%s cannot %s: %s",
+                        nic_state_of(executor)->info->name, action, strerror(cause));
+}
+
 tb_status nic_call_error(const struct tb_executor *executor, int cause, const char *action,
                          struct tb_error *err)
 {
     uint64_t memlock_bytes = executor->machine->topology.memlockBytes;
-    bool is_lack = cause == ENOMEM || cause == EMFILE || cause == ENOSPC;
 
-    tb_error_set(err, is_lack ? TB_ERR_RESOURCE : TB_ERR_DEVICE, "%s cannot %s: %s",
-                 nic_state_of(executor)->info->name, action, strerror(cause));
+    nic_refusal(executor, cause, action, err);
     if (cause == ENOMEM && memlock_bytes != UINT64_MAX)
         tb_error_advise(err,
                         "rank %d may lock only %" PRIu64 " bytes in all, so raise 'ulimit -l' "

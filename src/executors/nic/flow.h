@@ -137,6 +137,9 @@ static inline bool nic_flow_needs_flush(const struct nic_flow *flow)
 /** Registers the task's buffer unless its hold will do, and sets the flow's addresses and keys. */
 tb_status nic_flow_register(struct nic_flow *flow, struct tb_error *err);
 
+/** Refuses a test with more queue pairs than the NIC has, which could take minutes to find out. */
+tb_status nic_check_queue_pairs(const struct tb_executor *executor, struct tb_error *err);
+
 /** Makes the queues, and writes the task's offer. */
 tb_status nic_flow_open(struct nic_flow *flow, struct tb_error *err);
 
@@ -183,6 +186,10 @@ void nic_flow_fail(struct nic_flow *flow, const struct tb_error *cause);
 void nic_flow_warn_of_resends(const struct nic_flow *flow);
 
 /** Sets @p err for a refused verbs call, as "cannot ACTION: ...". */
+tb_status nic_refusal(const struct tb_executor *executor, int cause, const char *action,
+                      struct tb_error *err);
+
+/** The same for a call that locks memory, so that the limit on that may be the cause. */
 tb_status nic_call_error(const struct tb_executor *executor, int cause, const char *action,
                          struct tb_error *err);
 

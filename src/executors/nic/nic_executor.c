@@ -171,6 +171,7 @@ static tb_status nic_prepare(struct tb_executor *executor, struct tb_error *err)
         tb_error_locate(err, "%s", nic_device_text(executor->topology, executor->device).text);
         return err->status;
     }
+    TB_TRY(nic_check_queue_pairs(executor, err));
     return for_live_flows(executor, prepare_flow, err);
 }
 

@@ -81,6 +81,21 @@ static tb_status ask(const struct nic_flow *flow, struct nic_paths *paths,
                         paths->failure.message);
 }
 
+/*
+ * Left to itself the administrator picks any partition that the two ports share, and each may have
+ * its own level. Naming it only then keeps the usual answer that of `fabric paths`.
+ */
+static tb_status ask_in_partition(const struct nic_flow *flow, struct nic_paths *paths,
+                                  struct tb_path_query query, struct tb_path_record *record,
+                                  struct tb_error *err)
+{
+    TB_TRY(ask(flow, paths, &query, record, err));
+    if (!record->exists || (((uint32_t)record->pkey ^ flow->own.pkey) & TB_PKEY_PARTITION) == 0)
+        return TB_OK;
+    query.pkey = (int)flow->own.pkey;
+    return ask(flow, paths, &query, record, err);
+}
+
 static tb_status find_path(const struct nic_flow *flow, struct nic_paths *paths,
                            const struct tb_nic_endpoint *from, const struct tb_nic_endpoint *to,
                            struct tb_path_record *record, struct tb_error *err)
@@ -97,7 +112,7 @@ static tb_status find_path(const struct nic_flow *flow, struct nic_paths *paths,
         }
     }
     paths->num_checks += !is_automatic(flow);
-    TB_TRY(ask(flow, paths, &query, record, err));
+    TB_TRY(ask_in_partition(flow, paths, query, record, err));
     if (!record->exists)
         return tb_error_set(err, TB_ERR_UNREACHABLE,
                             "the subnet administrator knows no path from LID %u to LID %u",

@@ -2,6 +2,8 @@
 #include "executors/nic/flow.h"
 #include "platform/gpu/gpu_memory.h"
 
+#include <inttypes.h>
+
 struct nic_hold {
     const struct tb_nic *nic;
     struct tb_verbs_region region;
@@ -23,12 +25,19 @@ static tb_status register_memory(const struct nic_flow *flow, const struct tb_ve
                                  struct tb_error *err)
 {
     int cause = flow->nic->ops->register_memory(flow->nic->device, memory, region);
+    uint64_t max_bytes = flow->nic->info.max_region_bytes;
     char action[96];
 
     if (cause == 0)
         return TB_OK;
     snprintf(action, sizeof action, "register %zu bytes of %s", memory->num_bytes, kind);
-    return nic_call_error(flow->executor, cause, action, err);
+    /* A dma-buf does not count as locked memory. */
+    if (memory->dmabuf_fd < 0 && memory->num_bytes <= max_bytes)
+        return nic_call_error(flow->executor, cause, action, err);
+    nic_refusal(flow->executor, cause, action, err);
+    if (memory->num_bytes > max_bytes)
+        tb_error_advise(err, "its largest region is %" PRIu64 " bytes", max_bytes);
+    return err->status;
 }
 
 static tb_status register_dmabuf(const struct nic_flow *flow, const struct tb_buffer *buffer,

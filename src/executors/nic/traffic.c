@@ -128,6 +128,9 @@ static tb_status completion_error(const struct nic_flow *flow,
     if (completion->outcome == TB_VERBS_PROTECTION && flow->own.registration != REGISTRATION_HOST)
         tb_error_advise(err, "PCIe ACS or the IOMMU may keep %s from the GPU's memory",
                         flow->nic->info.name);
+    if (completion->outcome == TB_VERBS_REFUSED && flow->peer.registration != REGISTRATION_HOST)
+        tb_error_advise(err, "PCIe ACS or the IOMMU may keep %s from its GPU's memory",
+                        nic_device_text(flow->executor->topology, flow->task->route.peer).text);
     return err->status;
 }
 

@@ -1,12 +1,11 @@
 /* From libibnetdisc's picture of the subnet to ours. */
 #include "fabric_module.h"
-#include "tb_nic_port.h"
+#include "port_tables.h"
 
 #include <infiniband/ibnetdisc.h>
 
-#define PORT_STATE_DOWN     1
-#define PORT_STATE_ACTIVE   4
-#define HAS_EXTENDED_SPEEDS (1U << 14)
+#define PORT_STATE_DOWN   1
+#define PORT_STATE_ACTIVE 4
 
 static unsigned field_of(ibnd_port_t *port, enum MAD_FIELDS field)
 {
@@ -16,13 +15,8 @@ static unsigned field_of(ibnd_port_t *port, enum MAD_FIELDS field)
 static int speed_of(ibnd_port_t *port)
 {
     ibnd_port_t *capable = port->node->type == IB_NODE_SWITCH ? port->node->ports[0] : port;
-    unsigned basic = field_of(port, IB_PORT_LINK_SPEED_ACTIVE_F), extended = 0;
 
-    if (capable != NULL && (field_of(capable, IB_PORT_CAPMASK_F) & HAS_EXTENDED_SPEEDS))
-        extended = field_of(port, IB_PORT_LINK_SPEED_EXT_ACTIVE_F);
-    if (extended != 0)
-        return TB_SPEED_FDR + __builtin_ctz(extended);
-    return basic != 0 && basic < 8 ? TB_SPEED_SDR + __builtin_ctz(basic) : 0;
+    return port_info_speed(port->info, capable != NULL ? capable->info : NULL);
 }
 
 static void copy_port(ibnd_port_t *found, struct tb_fabric_port *port)

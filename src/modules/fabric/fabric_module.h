@@ -18,6 +18,7 @@ struct tb_mad_port {
     int wait_ms;
     int descriptor;             /* -1 until the first query */
     int agents[MAD_NUM_AGENTS]; /* likewise, for each class */
+    uint32_t num_sent; /* numbers the transactions: libibmad's own count is not thread-safe */
 };
 
 struct mad_request {

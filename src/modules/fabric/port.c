@@ -4,6 +4,7 @@
  */
 #include "fabric_module.h"
 #include "platform/clock.h"
+#include "port_tables.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -85,7 +86,7 @@ tb_status mad_port_open(const char *device, int number, int wait_ms, struct tb_m
         umad_release_port(&local);
         return tb_error_no_memory(err);
     }
-    **port = (struct tb_mad_port){local, wait_ms, -1, {-1, -1, -1}};
+    **port = (struct tb_mad_port){local, wait_ms, -1, {-1, -1, -1}, 0};
     *origin = (struct tb_mad_origin){.port = local.portnum,
                                      .is_active = local.state == PORT_STATE_ACTIVE,
                                      .manager_lid = (int)local.sm_lid};
@@ -148,15 +149,18 @@ static int try_once(struct tb_mad_port *port, struct mad_request *request, struc
 {
     bool is_general = request->agent != MAD_AGENT_SUBNET;
     int wait_ms = TB_MAX(port->wait_ms / NUM_TRIES, 2), length;
-    ib_portid_t destination = {.lid = request->lid,
-                               .qp = is_general,
-                               .qkey = is_general ? IB_DEFAULT_QP1_QKEY : 0,
-                               .sl = (uint8_t)port->local.sm_sl};
+    ib_portid_t destination = {
+        .lid = request->lid,
+        .qp = is_general,
+        .qkey = is_general ? IB_DEFAULT_QP1_QKEY : 0,
+        .sl = (uint8_t)port->local.sm_sl,
+        .pkey_idx = port_default_pkey_index(port->local.pkeys, port->local.pkeys_size)};
     ib_rpc_t call = {.mgtclass = classes[request->agent].management_class,
                      .method = IB_MAD_METHOD_GET,
                      .attr = {request->attribute, request->modifier},
                      .dataoffs = classes[request->agent].data_offset,
                      .datasz = classes[request->agent].data_bytes,
+                     .trid = ++port->num_sent,
                      .mask = request->component_mask};
     struct packet question = {0};
 
@@ -166,7 +170,7 @@ static int try_once(struct tb_mad_port *port, struct mad_request *request, struc
     if (umad_send(port->descriptor, port->agents[request->agent], question.bytes, length, wait_ms,
                   0) < 0)
         return EIO;
-    return await_answer(port, transaction_of(&question), wait_ms, answer);
+    return await_answer(port, port->num_sent, wait_ms, answer);
 }
 
 int mad_port_get(struct tb_mad_port *port, struct mad_request *request)

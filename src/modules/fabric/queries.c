@@ -25,12 +25,14 @@ static int query_path(struct tb_mad_port *port, const struct tb_path_query *quer
 
     memcpy(path.sgid.raw, query->src_gid, sizeof path.sgid.raw);
     memcpy(path.dgid.raw, query->dst_gid, sizeof path.dgid.raw);
-    if (query->pkey_index != 0) {
+    path.pkey = htobe16((uint16_t)query->pkey);
+    if (query->pkey == 0 && query->pkey_index != 0) {
         if ((unsigned)query->pkey_index >= port->local.pkeys_size)
             return EINVAL;
         path.pkey = htobe16(port->local.pkeys[query->pkey_index]);
-        request.component_mask |= PATH_HAS_PKEY;
     }
+    if (query->pkey != 0 || query->pkey_index != 0)
+        request.component_mask |= PATH_HAS_PKEY;
     memcpy(request.data, &path, sizeof path);
     *record = (struct tb_path_record){0};
     cause = mad_port_get(port, &request);
@@ -43,7 +45,8 @@ static int query_path(struct tb_mad_port *port, const struct tb_path_query *quer
     *record = (struct tb_path_record){.exists = true,
                                       .service_level = be16toh(path.qosclass_sl) & 0xF,
                                       .mtu_bytes = 128 << mtu_code,
-                                      .rate_code = path.rate & SELECTED_VALUE};
+                                      .rate_code = path.rate & SELECTED_VALUE,
+                                      .pkey = be16toh(path.pkey)};
     return 0;
 }
 

@@ -29,10 +29,14 @@ int verbs_create_route(struct tb_verbs_device *device, const struct tb_nic_path 
                        struct tb_verbs_route **route)
 {
     struct ibv_ah_attr address = verbs_address_of(path);
+    int cause = ETIMEDOUT;
 
-    errno = 0;
-    *route = (struct tb_verbs_route *)ibv_create_ah(device->pd, &address);
-    return *route == NULL ? verbs_errno() : 0;
+    for (int i = 0; i < VERBS_LOOKUP_TRIES && cause == ETIMEDOUT; i++) {
+        errno = 0;
+        *route = (struct tb_verbs_route *)ibv_create_ah(device->pd, &address);
+        cause = *route == NULL ? verbs_errno() : 0;
+    }
+    return cause;
 }
 
 void verbs_destroy_route(struct tb_verbs_route *route)

@@ -2,6 +2,7 @@
 #include "verbs_module.h"
 
 #include <dlfcn.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <net/if.h>
 
@@ -65,10 +66,13 @@ static int open_device(struct ibv_device *entry, struct tb_verbs_device *device,
         return verbs_errno();
     snprintf(info->firmware, sizeof info->firmware, "%.63s", attr.fw_ver);
     info->num_ports = attr.phys_port_cnt;
+    info->max_queue_pairs = attr.max_qp;
     info->max_queue_requests = attr.max_qp_wr;
     info->max_completions = attr.max_cqe;
     info->max_reads_issued = attr.max_qp_init_rd_atom;
-    info->max_reads_served = attr.max_qp_rd_atom;
+    /* bnxt_re holds the reads that it serves against the limit of those that it issues. */
+    info->max_reads_served = TB_MIN(attr.max_qp_rd_atom, attr.max_qp_init_rd_atom);
+    info->max_region_bytes = attr.max_mr_size;
     info->has_dmabuf = has_dmabuf(device->pd);
     return 0;
 }
@@ -198,6 +202,17 @@ int verbs_query_gid(struct tb_verbs_device *device, int port, int index, GidEntr
     memcpy(gid->raw, entry.gid.raw, sizeof gid->raw);
     if (entry.ndev_ifindex == 0 || if_indextoname(entry.ndev_ifindex, gid->netdev) == NULL)
         gid->netdev[0] = '\0';
+    return 0;
+}
+
+int verbs_query_pkey(struct tb_verbs_device *device, int port, int index, uint16_t *pkey)
+{
+    __be16 big_endian;
+
+    errno = 0;
+    if (ibv_query_pkey(device->context, (uint8_t)port, index, &big_endian) != 0)
+        return verbs_errno();
+    *pkey = be16toh(big_endian);
     return 0;
 }
 

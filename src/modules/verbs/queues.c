@@ -30,6 +30,9 @@ static enum tb_verbs_outcome outcome_of(enum ibv_wc_status status)
         return TB_VERBS_UNANSWERED;
     case IBV_WC_LOC_PROT_ERR:
         return TB_VERBS_PROTECTION;
+    case IBV_WC_REM_ACCESS_ERR:
+    case IBV_WC_REM_OP_ERR:
+        return TB_VERBS_REFUSED;
     default:
         return TB_VERBS_OTHER_ERROR;
     }
@@ -59,6 +62,7 @@ int verbs_poll(struct tb_verbs_cq *cq, int max_count, struct tb_verbs_completion
 int verbs_create_qp(struct tb_verbs_device *device, const struct tb_verbs_qp_options *options,
                     struct tb_verbs_qp **qp, uint32_t *number)
 {
+    /* Never sq_sig_all: with it mlx5 has the processor store short reads, even into a GPU. */
     struct ibv_qp_init_attr attr = {
         .qp_context = options->owner,
         .send_cq = (struct ibv_cq *)options->cq,
@@ -129,12 +133,15 @@ int verbs_move_to_rtr(struct tb_verbs_qp *qp, const struct tb_nic_path *path, ui
         .max_dest_rd_atomic = (uint8_t)path->reads_served,
         .min_rnr_timer = RNR_TIMER_CODE,
     };
+    int cause = ETIMEDOUT;
 
     while (128 << attr.path_mtu < path->mtu_bytes)
         attr.path_mtu++;
-    return ibv_modify_qp((struct ibv_qp *)qp, &attr,
-                         IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-                             IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    for (int i = 0; i < VERBS_LOOKUP_TRIES && cause == ETIMEDOUT; i++)
+        cause = ibv_modify_qp((struct ibv_qp *)qp, &attr,
+                              IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                                  IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+    return cause;
 }
 
 int verbs_move_to_rts(struct tb_verbs_qp *qp, const struct tb_nic_path *path, int timeout_code)

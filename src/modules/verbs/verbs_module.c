@@ -2,13 +2,13 @@
 
 TB_MODULE(tb_verbs_ops, TB_VERBS_VERSION, .open_devices = verbs_open_devices,
           .close_device = verbs_close_device, .query_port = verbs_query_port,
-          .query_gid = verbs_query_gid, .next_event = verbs_next_event,
-          .register_memory = verbs_register_memory, .deregister_memory = verbs_deregister_memory,
-          .create_cq = verbs_create_cq, .destroy_cq = verbs_destroy_cq, .poll = verbs_poll,
-          .create_qp = verbs_create_qp, .destroy_qp = verbs_destroy_qp,
-          .move_to_init = verbs_move_to_init, .move_to_rtr = verbs_move_to_rtr,
-          .move_to_rts = verbs_move_to_rts, .move_to_error = verbs_move_to_error,
-          .query_send_psn = verbs_query_send_psn, .post = verbs_post,
-          .start_datagrams = verbs_start_datagrams, .create_route = verbs_create_route,
-          .destroy_route = verbs_destroy_route, .post_receive = verbs_post_receive,
-          .post_datagram = verbs_post_datagram);
+          .query_gid = verbs_query_gid, .query_pkey = verbs_query_pkey,
+          .next_event = verbs_next_event, .register_memory = verbs_register_memory,
+          .deregister_memory = verbs_deregister_memory, .create_cq = verbs_create_cq,
+          .destroy_cq = verbs_destroy_cq, .poll = verbs_poll, .create_qp = verbs_create_qp,
+          .destroy_qp = verbs_destroy_qp, .move_to_init = verbs_move_to_init,
+          .move_to_rtr = verbs_move_to_rtr, .move_to_rts = verbs_move_to_rts,
+          .move_to_error = verbs_move_to_error, .query_send_psn = verbs_query_send_psn,
+          .post = verbs_post, .start_datagrams = verbs_start_datagrams,
+          .create_route = verbs_create_route, .destroy_route = verbs_destroy_route,
+          .post_receive = verbs_post_receive, .post_datagram = verbs_post_datagram);

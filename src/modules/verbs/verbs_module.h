@@ -20,6 +20,12 @@ static inline int verbs_errno(void)
     return cause != 0 ? cause : EIO;
 }
 
+/*
+ * The kernel waits a second for a neighbour's address, and asks again only after that long. So one
+ * lost ARP packet times the lookup out, and the next one finds the answer.
+ */
+#define VERBS_LOOKUP_TRIES 2
+
 static inline unsigned verbs_access_flags(unsigned access)
 {
     return (access & TB_VERBS_LOCAL_WRITE ? IBV_ACCESS_LOCAL_WRITE : 0) |
@@ -33,6 +39,7 @@ tb_status verbs_open_devices(const char *filter, tb_verbs_found *found, void *us
 void verbs_close_device(struct tb_verbs_device *device);
 int verbs_query_port(struct tb_verbs_device *device, int port, struct tb_verbs_port *info);
 int verbs_query_gid(struct tb_verbs_device *device, int port, int index, GidEntry *gid);
+int verbs_query_pkey(struct tb_verbs_device *device, int port, int index, uint16_t *pkey);
 bool verbs_next_event(struct tb_verbs_device *device, struct tb_verbs_event *event);
 int verbs_register_memory(struct tb_verbs_device *device, const struct tb_verbs_memory *memory,
                           struct tb_verbs_region *region);

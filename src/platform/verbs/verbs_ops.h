@@ -22,10 +22,12 @@ struct tb_verbs_device_info {
     char firmware[TB_NAME_BYTES];
     int open_error; /* an errno value; unless it is 0, only the name and path are known */
     int num_ports;
+    int max_queue_pairs;
     int max_queue_requests;
     int max_completions;
     int max_reads_issued;
     int max_reads_served;
+    uint64_t max_region_bytes;
     bool has_dmabuf;
 };
 
@@ -40,7 +42,7 @@ struct tb_verbs_port {
     int mtu_bytes;
     unsigned width_code;
     unsigned speed_code;
-    uint64_t bits_per_sec; /* 0 unless the library can say it directly */
+    uint64_t bits_per_sec; /* of a whole bond; 0 unless the library can say it directly */
     uint32_t max_message_bytes;
     int lid;
     int num_gids;
@@ -94,6 +96,7 @@ enum tb_verbs_outcome {
     TB_VERBS_FLUSHED,    /* the aftermath of an earlier error */
     TB_VERBS_UNANSWERED, /* the retries ran out */
     TB_VERBS_PROTECTION, /* this NIC could not reach its own memory */
+    TB_VERBS_REFUSED,    /* the peer's could not reach its memory */
     TB_VERBS_OTHER_ERROR
 };
 
@@ -135,6 +138,7 @@ struct tb_verbs_ops {
     int (*query_port)(struct tb_verbs_device *device, int port, struct tb_verbs_port *info);
     /** ENODATA for a hole in the table. */
     int (*query_gid)(struct tb_verbs_device *device, int port, int index, GidEntry *gid);
+    int (*query_pkey)(struct tb_verbs_device *device, int port, int index, uint16_t *pkey);
     /** Takes and acknowledges one event; false, at once, if none is waiting. */
     bool (*next_event)(struct tb_verbs_device *device, struct tb_verbs_event *event);
 

@@ -26,7 +26,7 @@ static int check_route_header(const struct fabric_port *port, const struct ibv_g
 }
 
 /* The kernel asks for the peer's MAC address here, which can block and fail. */
-static int resolve_ethernet(const struct fabric_port *port, const struct ibv_ah_attr *address,
+static int resolve_ethernet(struct fabric_port *port, const struct ibv_ah_attr *address,
                             uint32_t *peer_port_id)
 {
     if (!address->is_global)
@@ -38,6 +38,8 @@ static int resolve_ethernet(const struct fabric_port *port, const struct ibv_ah_
     if (peer == NULL || fabric_port_state(port) != IBV_PORT_ACTIVE ||
         fabric_port_state(peer) != IBV_PORT_ACTIVE ||
         (peer->config.network != port->config.network && !port->config.has_gateway))
+        return ETIMEDOUT;
+    if (port->num_lookups++ < port->config.lost_lookups)
         return ETIMEDOUT;
     int64_t wait_ms = MAX(port->config.rtr_timeout_ms, peer->config.rtr_timeout_ms);
     if (wait_ms == 0)
@@ -74,7 +76,7 @@ static int resolve_infiniband(const struct fabric_port *port, const struct ibv_a
 int address_resolve(struct ibv_context *context, const struct ibv_ah_attr *address,
                     uint32_t *peer_port_id)
 {
-    const struct fabric_port *port = fabric_port(device_port_id(context, address->port_num));
+    struct fabric_port *port = fabric_port(device_port_id(context, address->port_num));
 
     if (port == NULL)
         return EINVAL;

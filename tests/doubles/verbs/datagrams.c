@@ -146,7 +146,7 @@ static void transmit(const struct qp *qp, const struct ibv_send_wr *wr, const ch
     write_header(from, &ah->attr, marking.traffic_class, packet);
     memcpy(packet + HEADER_BYTES, payload, wr->sg_list->length);
     if (peer->state == IBV_QPS_RTS && peer->port_id == ah->peer_port_id &&
-        peer->qkey == wr->wr.ud.remote_qkey && ((peer->pkey ^ qp->shared->pkey) & 0x7fff) == 0)
+        peer->qkey == wr->wr.ud.remote_qkey && fabric_qps_share_partition(peer, qp->shared))
         fill_receive(peer, packet,
                      (struct ibv_wc){
                          .opcode = IBV_WC_RECV,

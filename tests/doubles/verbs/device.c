@@ -91,6 +91,19 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
                       offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
+/* Of rdma-core 62, so older headers do not declare it. It counts every port of a bond. */
+int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed);
+
+int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num, uint64_t *port_speed)
+{
+    const struct fabric_port *port = fabric_port(device_port_id(context, port_num));
+
+    if (port == NULL || port->config.effective_bits_per_sec == 0)
+        return EOPNOTSUPP;
+    *port_speed = (uint64_t)port->config.effective_bits_per_sec / 100000000;
+    return 0;
+}
+
 static int query_gid(struct ibv_context *context, uint32_t port_num, uint32_t index,
                      struct ibv_gid_entry *entry)
 {

@@ -32,10 +32,10 @@ struct port_config {
     int num_gids;
     struct gid_entry gids[MAX_GIDS];
     uint16_t pkeys[MAX_PKEYS];
-    bool is_cut, is_silent, has_gateway;
-    int64_t network, switch_mtu_bytes, rtr_timeout_ms, corrupt_offset;
+    bool is_cut, is_silent, has_gateway, is_kept_from_gpus;
+    int64_t network, switch_mtu_bytes, rtr_timeout_ms, lost_lookups, corrupt_offset;
     int64_t down_after_bytes, down_for_ms, tx_bytes_per_sec, rx_bytes_per_sec;
-    int64_t dmabuf_bytes_per_sec;
+    int64_t dmabuf_bytes_per_sec, effective_bits_per_sec;
     struct marking tx_rewrite, rx_rewrite, dropped;
     int64_t slow_peers, slow_bytes_per_sec; /* a bit for each LID below 63 */
 };
@@ -43,7 +43,7 @@ struct port_config {
 struct fabric_port {
     atomic_int stage;
     struct port_config config;
-    _Atomic int64_t moved_bytes, down_since_ns, tx_free_ns, rx_free_ns;
+    _Atomic int64_t moved_bytes, down_since_ns, tx_free_ns, rx_free_ns, num_lookups;
 };
 
 /* The token tells the process from a later one with the same id, whose memory is not ours. */
@@ -104,6 +104,13 @@ enum fabric_delivery fabric_deliver(const struct fabric_port *from, const struct
 int64_t fabric_pace(struct fabric_port *from, struct fabric_port *to, uint32_t num_bytes,
                     int64_t ready_ns);
 void fabric_account(struct fabric_port *from, struct fabric_port *to, uint32_t num_bytes);
+
+/** The top bit of a partition key marks a full member, and one of the two must be one. */
+static inline bool fabric_qps_share_partition(const struct fabric_qp *a, const struct fabric_qp *b)
+{
+    return ((a->pkey ^ b->pkey) & 0x7fff) == 0 && (a->pkey & 0x7fff) != 0 &&
+           (((a->pkey | b->pkey) & 0x8000) != 0 || a->port_id == b->port_id);
+}
 
 struct fabric_qp *fabric_qp_claim(void);
 /** NULL if there is no such queue pair. Until the visit ends, its owner cannot stop it. */

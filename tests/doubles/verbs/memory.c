@@ -125,7 +125,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 {
     double_log("ibv_reg_mr", "device=%s address=%" PRIuPTR " length=%zu iova=%" PRIu64 " access=%u",
                pd->context->device->name, (uintptr_t)addr, length, iova, access);
-    if (double_fails("ibv_reg_mr")) {
+    if (double_fails("ibv_reg_mr") || length > device_of(pd->context)->attr.max_mr_size) {
         errno = ENOMEM;
         return NULL;
     }

@@ -46,13 +46,16 @@ static int enter_rtr(struct qp *qp, const struct ibv_qp_attr *attr)
 {
     const struct fabric_port *port = fabric_port(qp->shared->port_id);
     const struct ibv_ah_attr *address = &attr->ah_attr;
+    const struct ibv_device_attr *limits = &device_of(qp->base.context)->attr;
     uint32_t peer_port_id = 0;
 
     if (address->port_num != qp->attr.port_num)
         return REFUSE(EINVAL, "the address vector names port %u", address->port_num);
     if (attr->path_mtu < IBV_MTU_256 || attr->path_mtu > port->config.attr.active_mtu)
         return REFUSE(EINVAL, "path_mtu %d is not one that the port carries", attr->path_mtu);
-    if (attr->max_dest_rd_atomic > device_of(qp->base.context)->attr.max_qp_rd_atom)
+    /* The manual names the first limit, and bnxt_re checks the second. */
+    if (attr->max_dest_rd_atomic > limits->max_qp_rd_atom ||
+        attr->max_dest_rd_atomic > limits->max_qp_init_rd_atom)
         return REFUSE(EINVAL, "max_dest_rd_atomic %u is over the limit", attr->max_dest_rd_atomic);
     if (attr->rq_psn > 0xffffff || attr->dest_qp_num > 0xffffff || attr->min_rnr_timer > 31)
         return REFUSE(EINVAL, "rq_psn, dest_qp_num or min_rnr_timer has too many bits");

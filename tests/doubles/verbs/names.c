@@ -16,6 +16,7 @@ const char *ibv_wc_status_str(enum ibv_wc_status status)
         [IBV_WC_WR_FLUSH_ERR] = "Work Request Flushed Error",
         [IBV_WC_REM_INV_REQ_ERR] = "remote invalid request error",
         [IBV_WC_REM_ACCESS_ERR] = "remote access error",
+        [IBV_WC_REM_OP_ERR] = "remote operation error",
         [IBV_WC_RETRY_EXC_ERR] = "transport retry counter exceeded",
     };
 

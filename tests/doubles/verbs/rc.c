@@ -13,6 +13,13 @@ struct attempt {
     struct memory_span local, remote;
 };
 
+static bool is_out_of_reach(const struct fabric_qp *qp, uint32_t key)
+{
+    const struct fabric_mr *mr = fabric_mr_find(key >> 8);
+
+    return fabric_port(qp->port_id)->config.is_kept_from_gpus && mr != NULL && mr->is_dmabuf;
+}
+
 static enum ibv_wc_status check_requester(struct attempt *attempt)
 {
     const struct ibv_sge *sge = &attempt->request->sge;
@@ -34,6 +41,8 @@ static enum ibv_wc_status check_requester(struct attempt *attempt)
         DOUBLE_VIOLATION("a read needs max_rd_atomic above 0");
         return IBV_WC_LOC_QP_OP_ERR;
     }
+    if (is_out_of_reach(own, sge->lkey))
+        return IBV_WC_LOC_PROT_ERR;
     return sge->length == 0 || memory_translate(&access, &attempt->local) ? IBV_WC_SUCCESS
                                                                           : IBV_WC_LOC_PROT_ERR;
 }
@@ -43,9 +52,8 @@ static bool is_listening(const struct attempt *attempt)
     const struct fabric_qp *peer = attempt->peer;
     int state = peer->state;
 
-    /* The top bit of a partition key is the membership. */
     return (state == IBV_QPS_RTR || state == IBV_QPS_RTS) &&
-           ((peer->pkey ^ attempt->qp->shared->pkey) & 0x7fff) == 0 &&
+           fabric_qps_share_partition(peer, attempt->qp->shared) &&
            fabric_process_is_alive(&peer->owner);
 }
 
@@ -98,6 +106,8 @@ static enum ibv_wc_status check_remote_access(struct attempt *attempt)
         DOUBLE_VIOLATION("the peer's queue pair lacks the right %#x", access.rights);
         return IBV_WC_REM_ACCESS_ERR;
     }
+    if (is_out_of_reach(attempt->peer, access.key))
+        return IBV_WC_REM_OP_ERR;
     return access.length == 0 || memory_translate(&access, &attempt->remote)
                ? IBV_WC_SUCCESS
                : IBV_WC_REM_ACCESS_ERR;
