@@ -227,10 +227,16 @@ def test_counters_fail_warn_or_are_only_evidence(tmp_path):
                      num_ranks=4, files=files)
     statistics = ethtool_double.Statistics(tmp_path)
     statistics.write("ens0", {"rx_bytes": 1, "rx_crc_errors_phy": 5})
+    fabric.nodes[0].devices[0].write_file("../../net/ens0/bonding/slaves", "eth0 eth1")
+    for member in ("eth0", "eth1"):
+        statistics.write(member, {"rx_pfc_frames": 10})
+    fabric.nodes[0].env |= statistics.settings
     fabric.nodes[1].env |= statistics.settings
     ranks = fabric.start("qualify", SIZE, env=SETTINGS)
     wait_for_rounds(fabric, 2)
     statistics.write("ens0", {"rx_bytes": 2, "rx_crc_errors_phy": 8})
+    statistics.write("eth0", {"rx_pfc_frames": 11})
+    statistics.write("eth1", {"rx_pfc_frames": 14})
     fabric.nodes[1].devices[0].write_file(HW + "np_cnp_sent", 40)
     fabric.nodes[0].devices[0].write_file(HW + "np_cnp_sent", 9)
     for count in range(1, 7):
@@ -243,7 +249,8 @@ def test_counters_fail_warn_or_are_only_evidence(tmp_path):
     assert {(item["kind"], item["rank"], item["nic"]) for item in verdicts.findings(outcome, "warn")
             if item["kind"] != "slow"} == {("counters", 2, "mlx5_0"), ("errors", 3, "mlx5_1")}
     assert "packet_seq_err +7" in verdicts.evidence(outcome, "warn")
-    assert outcome.json["nics"][0]["counters"] == {"sequenceNaks": 0, "cnpsSent": 10}
+    assert outcome.json["nics"][0]["counters"] == {"sequenceNaks": 0, "cnpsSent": 10,
+                                                   "pausesReceived": 5}
     assert outcome.json["nics"][3]["counters"] == {}
 
 

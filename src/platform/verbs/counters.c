@@ -52,7 +52,7 @@ static tb_status read_statistics(int fd, const char *netdev, uint32_t count, Nic
     return status;
 }
 
-tb_status tb_ethtool_read(const char *netdev, NicReadings *readings, struct tb_error *err)
+static tb_status read_interface(const char *netdev, NicReadings *readings, struct tb_error *err)
 {
     struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
     int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -64,6 +64,32 @@ tb_status tb_ethtool_read(const char *netdev, NicReadings *readings, struct tb_e
         status = read_statistics(fd, netdev, driver.n_stats, readings, err);
     close(fd);
     return status;
+}
+
+/* A bond has no statistics of its own. */
+static tb_status read_interfaces(const struct tb_nic *nic, const char *netdev,
+                                 NicReadings *readings, struct tb_error *err)
+{
+    char members[TB_SYSFS_LINE_BYTES], *rest = members, *member;
+
+    if (tb_nic_bond_line(nic, netdev, "slaves", members)[0] == '\0')
+        return read_interface(netdev, readings, err);
+    while ((member = strtok_r(rest, " ", &rest)) != NULL)
+        TB_TRY(read_interface(member, readings, err));
+    return TB_OK;
+}
+
+static void add_up_members(NicReadings *sorted)
+{
+    int kept = 0;
+
+    for (int i = 0; i < sorted->count; i++) {
+        if (kept > 0 && strcmp(sorted->items[kept - 1].name, sorted->items[i].name) == 0)
+            sorted->items[kept - 1].value += sorted->items[i].value;
+        else
+            sorted->items[kept++] = sorted->items[i];
+    }
+    sorted->count = kept;
 }
 
 static tb_status read_directory(const struct tb_nic *nic, int port, const char *source,
@@ -111,8 +137,9 @@ static tb_status read_nic(const struct tb_nic *nic, const NicInfo *info, NicRead
     /* The first GID is the port's own. The one in use may be a VLAN's, which counts nothing. */
     tb_sysfs_line(nic->info.sysfs_path, netdev, "ports/%d/gid_attrs/ndevs/0", info->port);
     if (info->linkLayer == LINK_LAYER_ETHERNET)
-        TB_TRY(tb_ethtool_read(netdev[0] != '\0' ? netdev : info->gid.netdev, readings, err));
+        TB_TRY(read_interfaces(nic, netdev[0] != '\0' ? netdev : info->gid.netdev, readings, err));
     tb_readings_sort(readings);
+    add_up_members(readings);
     return TB_OK;
 }
 

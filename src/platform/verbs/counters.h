@@ -9,7 +9,4 @@
 tb_status tb_verbs_read_counters(struct tb_verbs *verbs, const RankTopology *host,
                                  NicReadings *readings, struct tb_error *err);
 
-/** Adds what `ethtool -S` lists, which is nothing for an interface without statistics. */
-tb_status tb_ethtool_read(const char *netdev, NicReadings *readings, struct tb_error *err);
-
 #endif

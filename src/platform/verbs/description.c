@@ -72,22 +72,14 @@ static int forced_traffic_class(const struct tb_nic *nic, int port)
     return (int)strtol(line + strlen(prefix), NULL, 10);
 }
 
-/* A device's directory lies in class/infiniband, beside class/net. */
 static int count_bond_members(const struct tb_nic *nic, const char *netdev)
 {
-    char classes[sizeof nic->info.sysfs_path];
-    char line[TB_SYSFS_LINE_BYTES], *rest = line, *slash;
+    char line[TB_SYSFS_LINE_BYTES], *rest = line;
     int count = 0;
 
-    memcpy(classes, nic->info.sysfs_path, sizeof classes);
-    for (int level = 0; level < 2; level++) {
-        if ((slash = strrchr(classes, '/')) != NULL)
-            *slash = '\0';
-    }
-    if (strncmp(tb_sysfs_line(classes, line, "net/%s/bonding/mode", netdev), "active-backup", 13) ==
-        0)
+    if (strncmp(tb_nic_bond_line(nic, netdev, "mode", line), "active-backup", 13) == 0)
         return 1;
-    tb_sysfs_line(classes, line, "net/%s/bonding/slaves", netdev);
+    tb_nic_bond_line(nic, netdev, "slaves", line);
     while (strtok_r(rest, " ", &rest) != NULL)
         count++;
     return count;

@@ -24,6 +24,20 @@ const char *tb_sysfs_line(const char *directory, char line[TB_SYSFS_LINE_BYTES],
     return line;
 }
 
+/* A device's directory lies in class/infiniband, beside class/net. */
+const char *tb_nic_bond_line(const struct tb_nic *nic, const char *netdev, const char *name,
+                             char line[TB_SYSFS_LINE_BYTES])
+{
+    char classes[sizeof nic->info.sysfs_path], *slash;
+
+    memcpy(classes, nic->info.sysfs_path, sizeof classes);
+    for (int level = 0; level < 2; level++) {
+        if ((slash = strrchr(classes, '/')) != NULL)
+            *slash = '\0';
+    }
+    return tb_sysfs_line(classes, line, "net/%s/bonding/%s", netdev, name);
+}
+
 static void read_gids(struct tb_nic *nic, int port, int table_size)
 {
     char line[TB_SYSFS_LINE_BYTES];

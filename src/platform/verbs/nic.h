@@ -26,6 +26,10 @@ TB_PRINTF(3, 4)
 const char *tb_sysfs_line(const char *directory, char line[TB_SYSFS_LINE_BYTES], const char *format,
                           ...);
 
+/** A file of the interface's `bonding` directory; empty unless it is a bond. */
+const char *tb_nic_bond_line(const struct tb_nic *nic, const char *netdev, const char *name,
+                             char line[TB_SYSFS_LINE_BYTES]);
+
 /** @pre @p index counts the host's `nics` */
 struct tb_nic *tb_verbs_nic(struct tb_verbs *verbs, int index);
 
