@@ -2,6 +2,7 @@
 #include "program.h"
 
 #include "launcher.h"
+#include "output/text.h"
 
 void tb_program_note(struct tb_program *program, tb_status status, const struct tb_error *fault,
                      struct tb_error *err)
@@ -95,6 +96,8 @@ tb_status tb_program_read_input(struct tb_program *program, struct tb_error *err
         tb_program_note(program, tb_settings_complete(settings, &fault), &fault, err);
     program->settings_known = err->status == TB_OK;
     tb_program_note(program, read_size(program, &fault), &fault, err);
+    if (client->csv)
+        tb_text_expect_spreadsheet();
     program->session.table_style = client->csv            ? TB_TABLE_CSV
                                    : client->show_borders ? TB_TABLE_BORDERS
                                                           : TB_TABLE_PLAIN;

@@ -101,8 +101,8 @@ static void print_nics(const RankTopology *host, bool csv)
     for (int i = 0; i < host->numNics; i++) {
         const NicInfo *nic = &host->nics[i];
 
-        tb_print(" %-3d | %-11s | %-6s | %-12s | %-4d | %-14s | %-10s | %-9s | %s\n", i, nic->name,
-                 nic->active ? "Yes" : "No", or_unknown(nic->pciBusId),
+        tb_print(" %-3d | %-11s | %-6s | %-12s | %-4d | %-14s | %-10s | %-9s | %s\n", i,
+                 tb_prose(nic->name).text, nic->active ? "Yes" : "No", or_unknown(nic->pciBusId),
                  tb_topology_home_node(host, nic->numaNode), gpus_served_by(host, i).text,
                  number_or(nic->active, (long long)nic->maxMsgBytes, "-").text,
                  number_or(nic->gid.index >= 0, nic->gid.index, "N/A").text,
@@ -134,7 +134,7 @@ static void print_gpu_matrix(const RankTopology *host, bool csv)
 
     tb_print("%8s%c", "", bar);
     for (int gpu = 0; gpu < host->numGpus; gpu++)
-        tb_print(" %6s %c", host->gpus[gpu].arch, bar);
+        tb_print(" %6s %c", tb_prose(host->gpus[gpu].arch).text, bar);
     tb_print("\n%8s%c", "", bar);
     for (int gpu = 0; gpu < host->numGpus; gpu++)
         tb_print(" GPU %02d %c", gpu, bar);
@@ -153,7 +153,7 @@ static void print_labelled(const char *label, const char *text, bool csv)
         tb_print_csv_field(text);
         tb_print("\n");
     } else {
-        tb_print("%s| %s\n", label, text);
+        tb_print("%s| %s\n", label, tb_prose(text).text);
     }
 }
 
@@ -185,7 +185,7 @@ TB_PRINTF(2, 3) static void print_note(bool csv, const char *format, ...)
     if (csv)
         print_labelled("Note", note, csv);
     else
-        tb_print("%s\n", note);
+        tb_print("%s\n", tb_prose(note).text);
 }
 
 static void print_nic_note(const NicInfo *nic, int index, const char *prefix, bool csv)

@@ -170,6 +170,7 @@ tb_status tb_test_take_buffers(struct tb_test *test, struct tb_error *err)
             take_idle_buffers(test, task);
     }
     TB_TRY(for_live_tasks(test, make_missing_buffers, err));
+    tb_test_explain_shortage(test);
     TB_TRY(for_live_tasks(test, fill_sources, err));
     return tb_test_reset_destinations(test, err);
 }

@@ -19,8 +19,8 @@ static tb_status go_through_phases(struct tb_test *test, struct tb_error *err)
     if (test->standings == NULL)
         return tb_error_no_memory(err);
     TB_TRY(tb_test_compare_ranks(test, err));
-    if (!test->is_refused)
-        TB_TRY(tb_test_plan(test, err));
+    if (!test->is_refused && tb_test_plan(test, err) != TB_OK)
+        return tb_test_refuse_records(test, err);
     TB_TRY(tb_test_agree(test, NULL, err));
     if (tb_test_goes_on(test))
         TB_TRY(prepare(test, err));

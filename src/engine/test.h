@@ -158,6 +158,12 @@ void tb_test_give_back_buffers(struct tb_test *test);
 /** Fails the tasks on each device that is too small for the test, before anything is allocated. */
 void tb_test_check_capacity(struct tb_test *test);
 
+/** Adds what the whole test needs to the cause of each task whose buffer could not be had. */
+void tb_test_explain_shortage(struct tb_test *test);
+
+/** For a test whose plan did not fit in memory: says how much that takes. */
+tb_status tb_test_refuse_records(const struct tb_test *test, struct tb_error *err);
+
 /* offers.c */
 
 /** Carries each NIC end's offer to its other end. One collective step. */

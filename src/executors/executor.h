@@ -1,9 +1,9 @@
 /*
  * What the run loop asks of each kind of executor.
  *
- * For one test: check, prepare, (swap offers), connect, run and settle, release. Failures belong to
- * tasks: a hook records one in `task->error` and goes on with the others, or returns an error,
- * which fails all its tasks. Hooks skip tasks that are no longer tb_task_is_live().
+ * For one test: check, admit, prepare, (swap offers), connect, run and settle, release. Failures
+ * belong to tasks: a hook records one in `task->error` and goes on with the others, or returns an
+ * error, which fails all its tasks. Hooks skip tasks that are no longer tb_task_is_live().
  */
 #ifndef TB_EXECUTORS_EXECUTOR_H
 #define TB_EXECUTORS_EXECUTOR_H
@@ -78,6 +78,9 @@ struct tb_executor_ops {
      */
     tb_status (*check)(const Topology *topology, const ConfigOptions *config,
                        const Transfer *transfer, struct tb_route route, struct tb_error *err);
+
+    /** Refuses tasks that are too much together, before any of their buffers is allocated. */
+    tb_status (*admit)(struct tb_executor *executor, struct tb_error *err);
 
     /** Untimed, on the caller's thread. */
     tb_status (*prepare)(struct tb_executor *executor, struct tb_error *err);

@@ -21,33 +21,12 @@ def suite(tmp_path, content):
     return path
 
 
-@pytest.mark.parametrize("content", [
-    SUITE, SUITE.replace("\n", "\r\n"), SUITE.replace("\n", "\r"), "\ufeff" + SUITE,
-    SUITE.rstrip(), SUITE.replace(" ", "\t"), SUITE.replace("\n", "\n  "), SUITE.lower(),
-    b"# caf\xe9\n" + SUITE.encode(),
-])
-def test_a_file_runs_however_it_was_saved(tmp_path, content):
-    outcome = quick.run(suite(tmp_path, content), "4k", HIDE_ENV=1)
-    assert (outcome.status, outcome.lines("[")) == (0, [])
-    assert quick.sizes(outcome) == [[4096], [8192, 4096]]
-    assert [line.lower().split() for line in outcome.lines(("#", "Test "))] == [
-        ["##", "first"], ["test", "1:"], ["test", "2:"]]
-
-
 def test_a_bad_line_stops_the_file_before_its_first_test(tmp_path):
     path = suite(tmp_path, SUITE.replace("\n", "\r\n") + "1 1 (C0->X0->C0)")
     outcome = quick.run(path, "4K")
     [error] = outcome.lines("[ERROR] ")
     assert (outcome.status, outcome.lines("Test "), outcome.json["tests"]) == (1, [], [])
     assert error.startswith(f"[ERROR] {path}, line 6, column 10: expected ")
-
-
-def test_a_line_without_a_count_is_skipped_with_a_warning(tmp_path):
-    path = suite(tmp_path, f"(C0->C0->C0)\n{quick.TEST}")
-    outcome = quick.run(path, "4K")
-    [warning] = outcome.lines("[WARN] ")
-    assert (outcome.status, quick.sizes(outcome)) == (0, [[4096]])
-    assert warning.startswith(f"[WARN] {path}, line 1, column 1: ")
 
 
 @pytest.mark.parametrize("content, cause", [

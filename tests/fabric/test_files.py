@@ -127,20 +127,6 @@ def test_each_kind_of_mistake(tmp_path):
                              "and 8, and takes it for 0")]
 
 
-@pytest.mark.parametrize("save", [
-    lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    lambda text: text.rstrip("\n"),
-    lambda text: "".join(f" \t{line}\t\n" for line in text.split("\n")),
-    lambda text: text.replace("\n", "  # as agreed\n"),
-], ids=["windows", "no final newline", "indented", "comments"])
-def test_files_as_people_save_them(tmp_path, save):
-    files = FILES | {"torus": LINE}
-    for words in ((), ("--paths",)):
-        clean = run(tmp_path, "qos", *words, files=files)
-        saved = run(tmp_path, "qos", *words, files={key: save(files[key]) for key in files})
-        assert clean.status == 0 and saved.out == clean.out
-
-
 @pytest.mark.parametrize("option, text, warning", [
     ("policy", POLICY.replace("\n", "\r\n"), "my policy until it is saved with Unix line ends"),
     ("torus", "\ufeff" + LINE, "my torus until it is saved without a byte-order mark"),

@@ -131,8 +131,9 @@ static void advise_on_values(struct tb_session *session)
             tb_session_warn(session,
                             "NIC_TRAFFIC_CLASS=%d means DSCP %d and ECN %d; for DSCP %d, set "
                             "NIC_TRAFFIC_CLASS=%d or NIC_DSCP=%d",
-                            traffic_class, traffic_class >> 2, traffic_class & 3, traffic_class,
-                            traffic_class << 2, traffic_class);
+                            traffic_class, tb_traffic_class_dscp(traffic_class),
+                            tb_traffic_class_ecn(traffic_class), traffic_class, traffic_class << 2,
+                            traffic_class);
     }
     advise_on_counterpart(session, "NCCL_IB_SL", "NIC_SERVICE_LEVEL");
     if (tb_fill_is_random(data) && data->numFillPatternBytes > 0)

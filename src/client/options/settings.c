@@ -2,6 +2,7 @@
 #include "options/settings.h"
 
 #include "options/setting_types.h"
+#include "tb_nic_port.h"
 
 /* A type, a field, and that field's name as the JSON key. */
 #define CONFIG(kind, member)           kind(struct tb_settings, config.member), .key = #member
@@ -21,7 +22,8 @@ static void explain_traffic_class(const void *value, char *text, size_t size)
 {
     int traffic_class = *(const int *)value;
 
-    snprintf(text, size, "DSCP %d, ECN %d", traffic_class >> 2, traffic_class & 3);
+    snprintf(text, size, "DSCP %d, ECN %d", tb_traffic_class_dscp(traffic_class),
+             tb_traffic_class_ecn(traffic_class));
 }
 
 // clang-format off
@@ -226,7 +228,7 @@ static tb_status settle_traffic_class(struct tb_settings *settings, struct tb_er
     int *traffic_class = &settings->config.nic.trafficClass, *dscp = &settings->client.dscp;
 
     if (!tb_option_is_set("NIC_DSCP")) {
-        *dscp = *traffic_class >> 2;
+        *dscp = tb_traffic_class_dscp(*traffic_class);
         return TB_OK;
     }
     if (tb_option_is_set("NIC_TRAFFIC_CLASS") && *traffic_class != *dscp << 2)

@@ -67,7 +67,7 @@ void tb_print_message(const char *prefix, const char *text, bool even_if_muted)
     if (muted && !even_if_muted)
         return;
     snprintf(line, sizeof line, "%s%s", prefix, text);
-    tb_text_clean(line, "\t");
+    tb_text_make_prose(line);
     length = strlen(line);
     line[length++] = '\n';
     flockfile(stream);

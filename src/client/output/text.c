@@ -5,6 +5,10 @@
 #include <stdint.h>
 #include <wchar.h>
 
+#define FIELD_ENDS ",;\t"
+
+static bool is_for_spreadsheet;
+
 /** The length of the character at @p text, or 0 if it is not UTF-8. */
 static size_t decode(const char *text, uint32_t *code)
 {
@@ -30,9 +34,11 @@ static size_t decode(const char *text, uint32_t *code)
 
 static bool is_control(uint32_t code)
 {
-    bool reorders_text = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    bool reorders_text = code == 0x061C || code == 0x200E || code == 0x200F ||
+                         (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    bool ends_line = code == 0x2028 || code == 0x2029;
 
-    return code < 0x20 || (code >= 0x7F && code < 0xA0) || reorders_text;
+    return code < 0x20 || (code >= 0x7F && code < 0xA0) || reorders_text || ends_line;
 }
 
 void tb_text_clean(char *text, const char *kept)
@@ -63,20 +69,46 @@ size_t tb_text_width(const char *text)
     return width;
 }
 
-static bool looks_like_formula(const char *text)
+/** @param ends those at which the field ends, beside the end of the text */
+static bool looks_like_formula(const char *text, const char *ends)
 {
     text += strspn(text, " \t");
     if (*text == '-' || *text == '+')
-        return text[1 + strspn(text + 1, "0123456789. ")] != '\0';
+        return strchr(ends, text[1 + strspn(text + 1, "0123456789. ")]) == NULL;
     return *text == '=' || *text == '@';
+}
+
+void tb_text_expect_spreadsheet(void)
+{
+    is_for_spreadsheet = true;
+}
+
+void tb_text_make_prose(char *text)
+{
+    tb_text_clean(text, "");
+    while (is_for_spreadsheet && *text != '\0') {
+        text += strspn(text, " " FIELD_ENDS);
+        if (*text == '"' || looks_like_formula(text, FIELD_ENDS))
+            *text = '?';
+        text += strcspn(text, FIELD_ENDS);
+    }
+}
+
+struct tb_prose tb_prose(const char *text)
+{
+    struct tb_prose prose;
+
+    snprintf(prose.text, sizeof prose.text, "%s", text);
+    tb_text_make_prose(prose.text);
+    return prose;
 }
 
 void tb_print_csv_field(const char *text)
 {
-    const char *quote = strpbrk(text, ",;\"\t\n") != NULL ? "\"" : "";
+    const char *quote = strpbrk(text, FIELD_ENDS "\"") != NULL ? "\"" : "";
 
-    tb_print("%s%s", quote, looks_like_formula(text) ? "'" : "");
-    for (const char *mark; (mark = strchr(text, '"')) != NULL; text = mark + 1)
-        tb_print("%.*s\"\"", (int)(mark - text), text);
+    tb_print("%s%s", quote, looks_like_formula(text, "") ? "'" : "");
+    for (const char *mark; (mark = strpbrk(text, "\"\n")) != NULL; text = mark + 1)
+        tb_print("%.*s%s", (int)(mark - text), text, *mark == '"' ? "\"\"" : "?");
     tb_print("%s%s", text, quote);
 }

@@ -2,6 +2,8 @@
 #ifndef TB_CLIENT_OUTPUT_TEXT_H
 #define TB_CLIENT_OUTPUT_TEXT_H
 
+#include "tb_error.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -12,10 +14,26 @@
  */
 void tb_text_clean(char *text, const char *kept);
 
+/** From now on, what is printed may be opened in a spreadsheet. */
+void tb_text_expect_spreadsheet(void);
+
+/**
+ * Cleans a text that may hold names, for a line that is no row of a table. For a spreadsheet,
+ * whatever would begin a formula or a quoted field becomes '?' too.
+ */
+void tb_text_make_prose(char *text);
+
+struct tb_prose {
+    char text[TB_MESSAGE_BYTES];
+};
+
+/** The same for a copy: `tb_print("Into %s\n", tb_prose(name).text)`. */
+struct tb_prose tb_prose(const char *text);
+
 /** Terminal columns. @pre the text is clean */
 size_t tb_text_width(const char *text);
 
-/** Prints one CSV field, quoted if need be, that no spreadsheet takes for a formula. */
+/** Prints one CSV field on one line, quoted if need be, that no spreadsheet takes for a formula. */
 void tb_print_csv_field(const char *text);
 
 #endif

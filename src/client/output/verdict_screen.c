@@ -12,6 +12,15 @@
 #define INDENT         "       "
 #define TEXT_BYTES     2048
 
+static void print_line(const char *indent, const char *words, size_t length)
+{
+    char line[TEXT_BYTES];
+
+    snprintf(line, sizeof line, "%.*s", (int)length, words);
+    tb_text_make_prose(line);
+    tb_print("%s%s\n", indent, line);
+}
+
 /** Breaks between words. Returns the number of lines, and prints them only if @p for_real. */
 static int wrap(const char *indent, const char *lead, const char *words, bool for_real)
 {
@@ -30,7 +39,7 @@ static int wrap(const char *indent, const char *lead, const char *words, bool fo
             length = gap != NULL ? (size_t)(gap - line) : strcspn(line, " ");
         }
         if (for_real)
-            tb_print("%s%.*s\n", indent, (int)length, line);
+            print_line(indent, line, length);
         line += length + strspn(line + length, " ");
     }
     return num_lines;
@@ -56,7 +65,7 @@ static void print_title(const json_t *finding)
     snprintf(line, sizeof line, "[%s] %s: %s",
              in_capitals(tb_json_text_at(finding, "severity")).text,
              tb_json_text_at(finding, "kind"), tb_json_text_at(finding, "title"));
-    tb_text_clean(line, "");
+    tb_text_make_prose(line);
     tb_print("%s\n", line);
 }
 
@@ -105,7 +114,7 @@ void tb_print_verdict(const json_t *report)
     const json_t *summary = json_object_get(report, "summary");
     int lines_left = SCREEN_LINES - 3;
 
-    tb_print("\nVerdict: %s%s", in_capitals(tb_json_text_at(report, "verdict")).text,
+    tb_print("\nVerdict: %s%s", tb_prose(in_capitals(tb_json_text_at(report, "verdict")).text).text,
              json_is_true(json_object_get(report, "incomplete")) ? ", incomplete" : "");
     if (json_array_size(findings) > 0)
         tb_print(" (%d fault(s), %d warning(s))", count_findings(findings, "fail"),

@@ -73,17 +73,31 @@ static int count_threads(const struct tb_executor *executor, const struct tb_tas
                             task->transfer->numSubExecs);
 }
 
-static tb_status share_out(struct tb_executor *executor, struct cpu_state *state,
-                           struct tb_error *err)
+static size_t count_all_threads(const struct tb_executor *executor)
 {
-    size_t num_threads = 0, touched_bytes = 0;
+    size_t num_threads = 0;
 
     for (int i = 0; i < executor->num_tasks; i++)
         num_threads += (size_t)count_threads(executor, &executor->tasks[i]);
+    return num_threads;
+}
+
+static tb_status cpu_admit(struct tb_executor *executor, struct tb_error *err)
+{
+    size_t num_threads = count_all_threads(executor);
+
     if (num_threads > MAX_THREADS)
         return tb_error_set(err, TB_ERR_INVALID, "CPU %d is asked for %zu threads; the limit is %d",
                             executor->device.exeIndex, num_threads, MAX_THREADS);
-    state->workers = tb_array_new(num_threads, sizeof *state->workers);
+    return TB_OK;
+}
+
+static tb_status share_out(struct tb_executor *executor, struct cpu_state *state,
+                           struct tb_error *err)
+{
+    size_t touched_bytes = 0;
+
+    state->workers = tb_array_new(count_all_threads(executor), sizeof *state->workers);
     if (state->workers == NULL)
         return tb_error_no_memory(err);
     for (int i = 0; i < executor->num_tasks; i++) {
@@ -261,6 +275,7 @@ const struct tb_executor_ops tb_cpu_executor = {
     .max_srcs = TB_MAX_SRCS,
     .max_dsts = TB_MAX_DSTS,
     .check = cpu_check,
+    .admit = cpu_admit,
     .prepare = cpu_prepare,
     .run = cpu_run,
     .release = cpu_release,

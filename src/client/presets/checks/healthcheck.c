@@ -1,4 +1,5 @@
 /* Pass or fail against the limits of a model of GPU. */
+#include "output/text.h"
 #include "preset.h"
 #include "presets/checks/health_limits.h"
 #include "presets/common/needs.h"
@@ -215,7 +216,7 @@ static tb_status measure(struct tb_series *series, void *settings, struct tb_err
     tb_print("The limits are those of a typical, idle host. Firmware, power and cooling settings "
              "move the figures,\nso a GPU that misses one needs a closer look before it is "
              "blamed.\nA GPU passes at %g%% of a limit of %s\n\n",
-             self->limits.percent, self->path);
+             self->limits.percent, tb_prose(self->path).text);
     if (session->client->csv)
         tb_print("Check,GPU,Peer,Measured(GB/s),Criteria(GB/s),Verdict\n");
     for (int i = 0; i < self->limits.num_checks; i++)

@@ -120,6 +120,8 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
     TB_TRY(survey_gpus(session->topology, self, err));
     if (session->size_given)
         self->sizes = (struct tb_size_list){1, {session->num_bytes}};
+    TB_TRY(tb_need_few_combinations(
+        (double)self->sizes.count * self->subexec_counts.count * self->checks.count, err));
     if (session->config->data.alwaysValidate < 0)
         tb_session_warn(session, "With ALWAYS_VALIDATE below 0, no check looks at the bytes");
     if (session->topology->numRanks > 1)

@@ -1,5 +1,7 @@
 #include "presets/common/grid.h"
 
+#include "presets/common/needs.h"
+
 #define SETTING_WIDTH 6
 #define FIGURE_WIDTH  10
 
@@ -118,16 +120,19 @@ static tb_status name_the_best(const struct walk *walk, struct tb_error *err)
 
 tb_status tb_grid_run(struct tb_series *series, const struct tb_grid *grid, struct tb_error *err)
 {
-    struct walk walk = {series, grid, .last_axis = -1, .best = {TB_CELL_EMPTY, TB_CELL_EMPTY},
-                        .cells = json_array()};
+    struct walk walk = {series, grid, .last_axis = -1, .best = {TB_CELL_EMPTY, TB_CELL_EMPTY}};
+    double num_combinations = 1;
     tb_status status;
 
     for (const struct tb_axis *axis = grid->axes; axis->title != NULL; axis++) {
         walk.last_axis++;
+        num_combinations *= axis->values->count;
         if (axis->env != NULL && tb_option_is_set(axis->env))
             tb_session_warn(series->session, "%s has no effect: %s takes it from a list", axis->env,
                             series->session->argv[0]);
     }
+    TB_TRY(tb_need_few_combinations(num_combinations, err));
+    walk.cells = json_array();
     if (!grid->shows_tests)
         print_heading(&walk);
     do

@@ -37,6 +37,14 @@ tb_status tb_need_sweep_range(int min, int max, struct tb_error *err)
     return TB_OK;
 }
 
+tb_status tb_need_few_combinations(double count, struct tb_error *err)
+{
+    if (count <= TB_MAX_COMBINATIONS)
+        return TB_OK;
+    return tb_error_set(err, TB_ERR_INVALID, "the lists give %.0f combinations; the limit is %d",
+                        count, TB_MAX_COMBINATIONS);
+}
+
 tb_status tb_need_executor(const Topology *topology, ExeDevice exe, struct tb_error *err)
 {
     const GpuInfo *gpu = tb_topology_gpu_of(topology, exe);

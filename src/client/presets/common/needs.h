@@ -4,6 +4,8 @@
 
 #include "session.h"
 
+#define TB_MAX_COMBINATIONS 1048576
+
 #define TB_SHARED_GPUS "they may compete for its GPUs"
 #define TB_NO_PODS     "GPU memory shared between the hosts of a pod is not supported"
 
@@ -16,6 +18,9 @@ tb_status tb_need_gpu_index(const char *env, int index, int num_gpus, struct tb_
 
 /** Refuses SWEEP_MIN above SWEEP_MAX. */
 tb_status tb_need_sweep_range(int min, int max, struct tb_error *err);
+
+/** @param count the product of the lengths of a preset's lists, which no integer may hold */
+tb_status tb_need_few_combinations(double count, struct tb_error *err);
 
 /** Refuses an executor that its GPU lacks. @pre the device exists */
 tb_status tb_need_executor(const Topology *topology, ExeDevice exe, struct tb_error *err);

@@ -1,4 +1,5 @@
 /* All-to-all within groups of NICs, all at once. See docs/presets-nic.md. */
+#include "output/text.h"
 #include "preset.h"
 #include "presets/common/rows.h"
 #include "presets/nic/survey.h"
@@ -125,12 +126,13 @@ static void print_members(const struct nica2a *self, int group)
     tb_print("  Group %02d (%d NICs): -> %zu transfers", group % self->num_groups, self->group_size,
              self->group_transfers);
     for (int i = 0; i < self->group_size; i++) {
+        struct tb_prose name = tb_prose(tb_roster_info(roster, nics[i])->name);
         int rank = roster->ids[nics[i]].rank;
 
         if (i == 0 || rank != roster->ids[nics[i - 1]].rank)
-            tb_print("\n    Rank %02d: %s", rank, tb_roster_info(roster, nics[i])->name);
+            tb_print("\n    Rank %02d: %s", rank, name.text);
         else
-            tb_print(", %s", tb_roster_info(roster, nics[i])->name);
+            tb_print(", %s", name.text);
     }
     tb_print("\n");
 }

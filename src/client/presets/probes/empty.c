@@ -42,6 +42,8 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
 
     TB_TRY(tb_need_gpus(session, self->num_gpus, 1, err));
     TB_TRY(tb_need_counted_iterations(session, err));
+    TB_TRY(tb_need_few_combinations(
+        (double)self->batch_sizes.count * self->grid_sizes.count * self->block_sizes.count, err));
     self->per_iteration =
         tb_array_new((size_t)session->config->general.numIterations, sizeof *self->per_iteration);
     return self->per_iteration == NULL ? tb_error_no_memory(err) : TB_OK;

@@ -85,6 +85,9 @@ static tb_status configure(struct tb_session *session, void *settings, struct tb
 
     TB_TRY(tb_need_gpus(session, num_gpus, 1, err));
     TB_TRY(tb_need_counted_iterations(session, err));
+    TB_TRY(tb_need_few_combinations((double)self->elem_sizes.count * self->unrolls.count *
+                                        self->block_sizes.count * self->subexec_counts.count,
+                                    err));
     for (int i = 0; i < self->gpus.count; i++)
         TB_TRY(tb_need_gpu_index("GPU_INDICES", self->gpus.items[i], num_gpus, err));
     TB_TRY(tb_need_memory(session, "MEM_TYPE", false, &self->mem_type, err));

@@ -1,5 +1,6 @@
 #include "presets/qos/report.h"
 
+#include "output/text.h"
 #include "presets/qualify/finding_json.h"
 
 static bool was_run(const WindowResult *window)
@@ -117,7 +118,7 @@ static tb_status print_shares(const struct tb_session *session,
         if (expected != NULL)
             tb_table_add(&table, " %.1f%% ", 100 * expected[i]);
     }
-    tb_print("Into %s\n", nic_name(contention, contention->cast.receiver).text);
+    tb_print("Into %s\n", tb_prose(nic_name(contention, contention->cast.receiver).text).text);
     return tb_table_print(&table, session->table_style, err);
 }
 

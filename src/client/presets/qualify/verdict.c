@@ -45,7 +45,7 @@ static bool is_plain_name(const char *host)
     size_t length =
         strspn(host, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
 
-    return length > 0 && host[length] == '\0';
+    return length > 0 && host[0] != '-' && host[length] == '\0';
 }
 
 static tb_status write_exclude_file(struct tb_verdict *verdict, struct tb_session *session,

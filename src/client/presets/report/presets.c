@@ -1,4 +1,5 @@
 /* `report`: a saved run again, and what has changed since a baseline. */
+#include "output/text.h"
 #include "output/verdict_screen.h"
 #include "preset.h"
 #include "presets/report/saved_run.h"
@@ -20,7 +21,7 @@ static tb_status print_section(const json_t *section, size_t max_rows, enum tb_t
     size_t column, count = json_array_size(rows) - 1;
     struct tb_table table = {0};
 
-    tb_print("\n%s\n", tb_json_text_at(section, "title"));
+    tb_print("\n%s\n", tb_prose(tb_json_text_at(section, "title")).text);
     tb_table_frame(&table);
     tb_table_rule(&table, 1);
     tb_table_align_left(&table, 0, 0, TB_TABLE_END, TB_TABLE_END);
@@ -57,12 +58,12 @@ static tb_status print_sections(const struct tb_session *session, const struct t
 static tb_status print(const struct tb_session *session, const struct tb_run *run,
                        const struct tb_run *baseline, struct tb_error *err)
 {
-    tb_print("%s\n", tb_report_heading(run).text);
+    tb_print("%s\n", tb_prose(tb_report_heading(run).text).text);
     TB_TRY(print_sections(session, run, tb_report_sections(run), err));
     if (tb_run_has_verdict(run))
         tb_print_verdict(run->keys);
     else
-        tb_print("\nOutcome: %s\n", tb_report_outcome(run).text);
+        tb_print("\nOutcome: %s\n", tb_prose(tb_report_outcome(run).text).text);
     if (baseline == NULL)
         return TB_OK;
     return print_sections(session, run, tb_report_changes(run, baseline), err);
