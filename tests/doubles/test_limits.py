@@ -31,6 +31,7 @@ CONSTANTS = {
     "Ranks": "TB_MAX_RANKS",
     "NUMA nodes": "TB_MAX_CPUS",
     "GPUs": "TB_MAX_GPUS",
+    "NICs": "TB_MAX_NICS",
     "Characters of `TB_JOB_TOKEN`": "TB_MAX_TOKEN_LENGTH",
     "Iterations, ": "INT_MAX",
     "Iterations of": "TB_MAX_PROBE_ITERATIONS",

@@ -67,9 +67,9 @@ static int count_lanes(const ConfigOptions *config, const Transfer *transfer)
                             transfer->numSubExecs);
 }
 
-tb_status nic_check_queue_pairs(const struct tb_executor *executor, struct tb_error *err)
+tb_status nic_check_queue_pairs(struct tb_executor *executor, struct tb_error *err)
 {
-    const struct tb_nic *nic = nic_state_of(executor)->retained->nic;
+    const struct tb_nic *nic = tb_verbs_nic(executor->machine->verbs, executor->device.exeIndex);
     long long total = 0;
 
     for (int i = 0; i < executor->num_tasks; i++) {

@@ -138,7 +138,7 @@ static inline bool nic_flow_needs_flush(const struct nic_flow *flow)
 tb_status nic_flow_register(struct nic_flow *flow, struct tb_error *err);
 
 /** Refuses a test with more queue pairs than the NIC has, which could take minutes to find out. */
-tb_status nic_check_queue_pairs(const struct tb_executor *executor, struct tb_error *err);
+tb_status nic_check_queue_pairs(struct tb_executor *executor, struct tb_error *err);
 
 /** Makes the queues, and writes the task's offer. */
 tb_status nic_flow_open(struct nic_flow *flow, struct tb_error *err);

@@ -171,7 +171,6 @@ static tb_status nic_prepare(struct tb_executor *executor, struct tb_error *err)
         tb_error_locate(err, "%s", nic_device_text(executor->topology, executor->device).text);
         return err->status;
     }
-    TB_TRY(nic_check_queue_pairs(executor, err));
     return for_live_flows(executor, prepare_flow, err);
 }
 
@@ -345,6 +344,7 @@ const struct tb_executor_ops tb_nic_executor = {
     .min_dsts = 1,
     .max_dsts = 1,
     .check = nic_check,
+    .admit = nic_check_queue_pairs,
     .prepare = nic_prepare,
     .connect = nic_connect,
     .run = nic_run,
