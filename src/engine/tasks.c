@@ -124,8 +124,6 @@ tb_status tb_test_plan(struct tb_test *test, struct tb_error *err)
             task->error.status = ops->check(&test->context->topology, test->config, task->transfer,
                                             task->route, &task->error);
     }
-    for (int i = 0; i < test->num_executors; i++)
-        tb_executor_call(&test->executors[i], test->executors[i].ops->admit);
     tb_test_check_capacity(test);
     return TB_OK;
 }
