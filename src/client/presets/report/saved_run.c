@@ -52,6 +52,13 @@ static void advance(struct place *place, int byte)
         place->column++;
 }
 
+static struct place place_after(struct place place, const unsigned char *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        advance(&place, bytes[i]);
+    return place;
+}
+
 static int take(struct reader *reader)
 {
     int byte = getc_unlocked(reader->stream);
@@ -120,24 +127,27 @@ static void nest(struct nesting *nesting, int byte)
 }
 
 /** Copies the next value's text, so that one past the limit is refused before Jansson builds it. */
-static tb_status take_value(struct reader *reader, struct place start)
+static tb_status take_value(struct reader *reader)
 {
     struct tb_bytes *text = &reader->text;
     struct nesting nesting = {0};
 
     text->size = 0;
-    for (int byte; (byte = take(reader)) != EOF; nest(&nesting, byte)) {
+    for (int byte; (byte = getc_unlocked(reader->stream)) != EOF; nest(&nesting, byte)) {
         if (text->size > 0 && nesting.depth <= 0 && !nesting.in_string &&
             strchr(" \t\r\n,:]}\"", byte) != NULL) {
-            put_back(reader, byte);
+            ungetc(byte, reader->stream);
             break;
         }
         if (reader->num_held + text->size >= TB_MAX_HELD_BYTES)
-            return REFUSE(reader, start, "one test, and all that is not a test, may take %zu MiB",
+            return REFUSE(reader, reader->next,
+                          "one test, and all that is not a test, may take %zu MiB",
                           TB_MAX_HELD_BYTES >> 20);
-        TB_TRY(tb_bytes_reserve(text, 1, reader->err));
+        if (text->size == text->capacity)
+            TB_TRY(tb_bytes_reserve(text, 1, reader->err));
         text->data[text->size++] = (unsigned char)byte;
     }
+    reader->next = place_after(reader->next, text->data, text->size);
     return tb_bytes_append(text, "", 1, reader->err);
 }
 
@@ -148,8 +158,7 @@ static tb_status refuse_value(struct reader *reader, struct place place, const j
 
     while (at > 0 && (text[at] & 0xC0) == 0x80)
         at--;
-    for (size_t i = 0; i < at; i++)
-        advance(&place, (unsigned char)text[i]);
+    place = place_after(place, reader->text.data, at);
     if (at + 1 < reader->text.size && name_of_stray(text + at) != NULL)
         return REFUSE(reader, place, "expected JSON, found %s", name_of_stray(text + at));
     return REFUSE(reader, place, "%s", error->text[0] != '\0' ? error->text : "out of memory");
@@ -161,7 +170,7 @@ static tb_status read_value(struct reader *reader, json_t **value, struct place 
 
     accept(reader, EOF);
     *start = reader->next;
-    TB_TRY(take_value(reader, *start));
+    TB_TRY(take_value(reader));
     *value =
         json_loadb((const char *)reader->text.data, reader->text.size - 1, JSON_DECODE_ANY, &error);
     return *value != NULL ? TB_OK : refuse_value(reader, *start, &error);
