@@ -93,8 +93,6 @@ void tb_test_check_capacity(struct tb_test *test)
     struct needs needs = needs_of(test);
     struct rlimit mappable = {RLIM_INFINITY, RLIM_INFINITY};
 
-    for (int i = 0; i < test->num_executors; i++)
-        tb_executor_call(&test->executors[i], test->executors[i].ops->admit);
     getrlimit(RLIMIT_AS, &mappable);
     for (struct tb_task *task = test->tasks; task < test->tasks + test->num_tasks; task++) {
         for (int at = 0; at < tb_task_num_buffers(task) && tb_task_is_live(task); at++) {

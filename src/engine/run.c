@@ -21,6 +21,8 @@ static tb_status go_through_phases(struct tb_test *test, struct tb_error *err)
     TB_TRY(tb_test_compare_ranks(test, err));
     if (!test->is_refused && tb_test_plan(test, err) != TB_OK)
         return tb_test_refuse_records(test, err);
+    for (int i = 0; i < test->num_executors; i++)
+        tb_executor_call(&test->executors[i], test->executors[i].ops->admit);
     TB_TRY(tb_test_agree(test, NULL, err));
     if (tb_test_goes_on(test))
         TB_TRY(prepare(test, err));
