@@ -6,6 +6,7 @@ import resource
 import pytest
 
 from support import gpu_double, gpu_presets, hosts, product, quick
+from support.verbs_double import Fabric, nic
 
 DATA = product.SOURCE_DIR / "tests/data/inputs"
 CAP_BYTES = 10**9
@@ -149,6 +150,21 @@ def test_a_preset_past_a_limit(tmp_path, preset, env, message):
 def test_a_host_with_too_many_nodes(tmp_path):
     host = hosts.Host("alpha", [hosts.Node(index, num_cores=1) for index in range(65)])
     assert "more than 64 NUMA nodes" in refusal(*quick.COMMAND, **host.settings(tmp_path))
+
+
+@capped
+def test_a_host_with_too_many_nics(tmp_path):
+    settings = Fabric(tmp_path).node(*(nic() for _ in range(129))).settings
+    assert "there are 129 RDMA devices, and the limit is 128; choose with TB_NIC_FILTER" in refusal(
+        "nicp2p", status=2, **settings)
+    fewer = product.run(env=settings | {"TB_NIC_FILTER": "mlx5_12."}, with_json=True)
+    assert len(fewer.json["topology"]["ranks"][0]["nics"]) == 9
+
+
+@capped
+def test_a_kernel_with_too_many_subexecutors():
+    assert "asked for 17825792 SubExecutors; the limit is 16777216" in refusal(
+        "cmdline", "1G", f"17 1048576 {'(G0->G0->N)' * 17}", **gpu_double.hip())
 
 
 def nodes(count, num_ports):

@@ -254,6 +254,7 @@ const struct tb_executor_ops tb_gfx_executor = {
     .max_srcs = TB_MAX_SRCS,
     .max_dsts = TB_MAX_DSTS,
     .check = gfx_check,
+    .admit = tb_kernel_executor_admit,
     .prepare = gfx_prepare,
     .run = tb_kernel_executor_run,
     .release = tb_kernel_executor_release,

@@ -56,6 +56,25 @@ static struct tb_kernel_task describe_task(const struct tb_gpu_state *state,
     return described;
 }
 
+tb_status tb_kernel_executor_admit(struct tb_executor *executor, struct tb_error *err)
+{
+    int64_t num_units = 0;
+
+    for (int i = 0; i < executor->num_tasks; i++) {
+        const Transfer *transfer = executor->tasks[i].transfer;
+
+        if (tb_task_is_live(&executor->tasks[i]))
+            num_units +=
+                tb_plan_num_busy(transfer->numBytes, (size_t)executor->config->data.blockBytes,
+                                 transfer->numSubExecs);
+    }
+    if (num_units > MAX_UNITS)
+        return tb_error_set(err, TB_ERR_INVALID,
+                            "GPU %d is asked for %lld SubExecutors; the limit is %lld",
+                            executor->device.exeIndex, (long long)num_units, (long long)MAX_UNITS);
+    return TB_OK;
+}
+
 tb_status tb_kernel_state_open(struct tb_executor *executor, struct tb_error *err)
 {
     struct tb_kernel_state *state;
@@ -231,8 +250,7 @@ static tb_status check_grid(const struct tb_kernel_state *state,
     int64_t num_units = tb_kernel_count_units(state);
     int64_t num_blocks = count_blocks(&choice->arguments, num_units);
 
-    if (num_units > MAX_UNITS ||
-        num_blocks * choice->arguments.xcc_copies * choice->arguments.block_threads > UINT32_MAX)
+    if (num_blocks * choice->arguments.xcc_copies * choice->arguments.block_threads > UINT32_MAX)
         return tb_error_set(err, TB_ERR_INVALID,
                             "%lld SubExecutors are too many for GPU %d to launch",
                             (long long)num_units, gpu->index);

@@ -33,6 +33,7 @@ tb_status tb_kernel_state_load(struct tb_kernel_state *state, const struct tb_ke
 
 int64_t tb_kernel_count_units(const struct tb_kernel_state *state);
 
+tb_status tb_kernel_executor_admit(struct tb_executor *executor, struct tb_error *err);
 tb_status tb_kernel_executor_run(struct tb_executor *executor, struct tb_error *err);
 void tb_kernel_executor_release(struct tb_executor *executor);
 

@@ -64,6 +64,7 @@ const struct tb_executor_ops tb_tdm_executor = {
     .min_dsts = 1,
     .max_dsts = 1,
     .check = tdm_check,
+    .admit = tb_kernel_executor_admit,
     .prepare = tdm_prepare,
     .run = tb_kernel_executor_run,
     .release = tb_kernel_executor_release,

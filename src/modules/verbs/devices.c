@@ -92,30 +92,41 @@ static void report_device(struct ibv_device *entry, tb_verbs_found *found, void 
     found(user, device, &info);
 }
 
+static bool is_kept(const pcre2_code *pattern, struct ibv_device *device)
+{
+    return pattern == NULL || matches(pattern, ibv_get_device_name(device));
+}
+
 static tb_status report_devices(const pcre2_code *pattern, tb_verbs_found *found, void *user,
                                 struct tb_error *err)
 {
     int num_listed = 0, num_kept = 0;
     struct ibv_device **list = ibv_get_device_list(&num_listed);
+    tb_status status = TB_OK;
 
     if (list == NULL && (errno == ENOSYS || errno == ENOENT))
         return tb_error_set(err, TB_ERR_UNSUPPORTED, "the kernel has no RDMA driver loaded");
     if (list == NULL)
         return tb_error_set(err, TB_ERR_DEVICE, "cannot list the RDMA devices: %s",
                             strerror(errno));
-    for (int i = 0; i < num_listed && num_kept < TB_MAX_NICS; i++) {
-        if (pattern == NULL || matches(pattern, ibv_get_device_name(list[i]))) {
-            report_device(list[i], found, user);
-            num_kept++;
-        }
-    }
+    for (int i = 0; i < num_listed; i++)
+        num_kept += is_kept(pattern, list[i]);
     if (num_kept == 0 && num_listed > 0)
-        tb_error_set(
+        status = tb_error_set(
             err, TB_ERR_UNSUPPORTED,
             "TB_NIC_FILTER matches the whole name of no RDMA device (the first of %d is %s)",
             num_listed, ibv_get_device_name(list[0]));
+    else if (num_kept > TB_MAX_NICS)
+        status = tb_error_set(
+            err, TB_ERR_UNSUPPORTED,
+            "there are %d RDMA devices, and the limit is %d; choose with TB_NIC_FILTER", num_kept,
+            TB_MAX_NICS);
+    for (int i = 0; i < num_listed && status == TB_OK; i++) {
+        if (is_kept(pattern, list[i]))
+            report_device(list[i], found, user);
+    }
     ibv_free_device_list(list);
-    return num_kept == 0 && num_listed > 0 ? err->status : TB_OK;
+    return status;
 }
 
 tb_status verbs_open_devices(const char *filter, tb_verbs_found *found, void *user,
