@@ -4,6 +4,7 @@
 
 #include "tb_array.h"
 
+#include <limits.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -59,7 +60,7 @@ static inline char *fuzz_windows_form(const char *text)
     char *saved = tb_array_new(sizeof mark + 2 * strlen(text), 1), *end = saved;
 
     REQUIRE(saved != NULL);
-    if (strncmp(text, mark, strlen(mark)) != 0)
+    if ((unsigned char)text[0] <= SCHAR_MAX) /* or it may have a mark already, or be UTF-16 */
         end = stpcpy(end, mark);
     for (const char *at = text; *at != '\0'; at++) {
         if (*at == '\n' && (at == text || at[-1] != '\r'))

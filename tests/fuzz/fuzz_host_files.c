@@ -31,6 +31,7 @@ static const char *const names[] = {
     NIC_DIRECTORY "/tc/1/traffic_class",
     "sys/class/net/bond0/bonding/mode",
     "sys/class/net/bond0/bonding/slaves",
+    NIC_DIRECTORY "/device/net/bond0/speed",
 };
 
 static char root[] = P_tmpdir "/transferbench-fuzz-XXXXXX";

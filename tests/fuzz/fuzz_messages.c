@@ -189,7 +189,8 @@ static void show_results(struct tb_session *session, const TransferList *transfe
     struct tb_error err = {0};
 
     has_shown_results = true;
-    session->state->result_file.file.stream = fdopen(fuzz_file_of("").fd, "w");
+    session->state->result_file.file =
+        (struct tb_atomic_file){.stream = fdopen(fuzz_file_of("").fd, "w"), .outlet.fd = -1};
     session->has_figures = true;
     session->table_style = TB_TABLE_BORDERS;
     fuzz_accepted(tb_session_report(session, transfers, TB_OK, TB_RUN_PRINT, &err), &err);

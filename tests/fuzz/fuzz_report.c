@@ -49,7 +49,7 @@ static void write_page(const struct tb_run *run, const struct tb_run *baseline)
 {
     char *html;
     size_t size;
-    struct tb_atomic_file page = {.stream = open_memstream(&html, &size)};
+    struct tb_atomic_file page = {.stream = open_memstream(&html, &size), .outlet.fd = -1};
     struct tb_error err;
 
     REQUIRE(tb_page_write(&page, run, baseline, &err) == TB_OK);
