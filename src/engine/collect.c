@@ -101,7 +101,7 @@ static bool accept_end(const Topology *topology, NicEnd *end)
     TB_END_TEXT(end->gid.netdev);
     return end->rank >= 0 && end->rank < topology->numRanks && end->nic >= 0 &&
            end->nic < topology->ranks[end->rank].numNics &&
-           (unsigned)end->registration <= REGISTRATION_PEERMEM &&
+           (unsigned)end->registration <= REGISTRATION_MOVED &&
            (unsigned)end->gid.type <= GID_TYPE_ROCE_V2;
 }
 

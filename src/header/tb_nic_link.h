@@ -92,7 +92,7 @@ static inline tb_status tb_nic_offer_read(const struct tb_bytes *offer, int num_
 
     if (!tb_reader_take(&reader, sizeof *end, end) || end->version != TB_NIC_ENDPOINT_VERSION ||
         end->gid_type > GID_TYPE_ROCE_V2 || end->link_layer > LINK_LAYER_ETHERNET ||
-        end->registration > REGISTRATION_PEERMEM ||
+        end->registration > REGISTRATION_MOVED ||
         reader.left != end->num_queue_pairs * sizeof(uint32_t))
         return tb_error_set(err, TB_ERR_UNSUPPORTED,
                             "the other end's record is not one of this release");

@@ -26,7 +26,8 @@ typedef enum Registration {
     REGISTRATION_NONE,
     REGISTRATION_HOST,
     REGISTRATION_DMABUF,
-    REGISTRATION_PEERMEM
+    REGISTRATION_PEERMEM,
+    REGISTRATION_MOVED /* a dma-buf that the GPU's driver moved to host memory */
 } Registration;
 
 /** What one end of a NIC Transfer really used. */
@@ -119,7 +120,7 @@ typedef struct TestResults {
 
 static inline const char *tb_registration_name(Registration registration)
 {
-    static const char *const names[] = {"none", "host", "dmabuf", "peermem"};
+    static const char *const names[] = {"none", "host", "dmabuf", "peermem", "moved"};
 
     return names[registration];
 }

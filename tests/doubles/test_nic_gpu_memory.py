@@ -1,5 +1,7 @@
 """NIC Transfers on the memory of simulated GPUs: dma-buf, peer memory, and every call failing."""
 
+import re
+
 import pytest
 
 from support import gpu_double
@@ -105,6 +107,20 @@ def test_each_nic_shows_its_own_method(tmp_path, runtime):
     assert len(passed(outcome)) == 4
     assert [(item["used"]["srcRegistration"], item["used"]["dstRegistration"])
             for item in outcome.json["nics"]] == [("dmabuf", "dmabuf"), ("peermem", "peermem")]
+
+
+@BOTH_WAYS
+def test_memory_that_amdgpu_moves_to_the_host_does_not_pass_as_a_dma_buf(tmp_path, read):
+    fabric = gpu_nodes(tmp_path, "hip", 2)
+    for node, cut_off in zip(fabric.nodes, ("no such NIC", "mlx5_1")):
+        node.env = node.env | gpu_double.without_peer_to_peer(cut_off)
+    outcome = agreed(fabric.run("nicp2p", "16K", env=ONE_PASS | {"USE_REMOTE_READ": int(read)}))
+    assert len(passed(outcome)) == 16
+    assert [(item["used"]["srcRegistration"], item["used"]["dstRegistration"])
+            for item in outcome.json["nics"]] == [("dmabuf", "dmabuf")] * 3 + [("moved", "moved")]
+    assert (outcome.out.count("│ dmabuf "), outcome.out.count("│ moved ")) == (3, 1)
+    warning, = (line for line in messages(outcome, "[WARN]").splitlines() if "amdgpu" in line)
+    assert re.search(r"of GPU 1 to host memory when \S+ mlx5_1 .*peer-to-peer.*\(Rank 1\)", warning)
 
 
 @BOTH_WAYS

@@ -77,6 +77,11 @@ def cuda(count=1, each=None, fast=False, driver=0, **gpu):
     return _settings("cuda", driver * 1000, count, each, fast, NVIDIA | gpu)
 
 
+def without_peer_to_peer(nic_name):
+    """Settings under which amdgpu moves to host memory what that NIC registers as a dma-buf."""
+    return {"LD_PRELOAD": DIRECTORY / "libtb_amdgpu_shim.so", "TB_AMDGPU_DOUBLE": nic_name}
+
+
 def none():
     """Settings under which no runtime finds a GPU, whatever the machine has; they load quickly."""
     return {"LD_LIBRARY_PATH": DIRECTORY}

@@ -14,6 +14,7 @@
 struct nic_retained {
     struct tb_nic *nic;
     unsigned warnings_given; /* of enum nic_warning */
+    bool moves_memory_of[TB_MAX_GPUS];
     struct nic_paths *paths;
     struct tb_verbs_region scratch_region;
     uint32_t scratch; /* takes the word that a flush reads from a destination */

@@ -40,20 +40,48 @@ static tb_status register_memory(const struct nic_flow *flow, const struct tb_ve
     return err->status;
 }
 
+/*
+ * amdgpu moves a dma-buf that the NIC cannot reach, and reports success. The finding is kept, since
+ * a later buffer may have moved already: it was registered before, or shares an allocation.
+ */
+static bool has_moved(const struct nic_flow *flow, const struct tb_buffer *buffer,
+                      uint64_t evicted_bytes_before)
+{
+    const struct tb_gpus *gpus = buffer->machine->gpus;
+    int gpu = buffer->device.memIndex;
+    bool *is_known = &nic_state_of(flow->executor)->retained->moves_memory_of[gpu];
+
+    if (!*is_known &&
+        tb_gpu_memory_count_evicted(gpus) >= evicted_bytes_before + buffer->allocated_bytes) {
+        *is_known = true;
+        tb_executor_warn(
+            flow->executor,
+            "amdgpu moved the memory of GPU %d to host memory when %s registered it, so its "
+            "figures "
+            "are not those of GPU memory. Likely the kernel allows no peer-to-peer DMA between the "
+            "two, or cannot pin a dma-buf in GPU memory; try NIC_GPU_REGISTER=peermem",
+            gpu, nic_device_text(flow->executor->topology, flow->executor->device).text);
+    }
+    return *is_known;
+}
+
 static tb_status register_dmabuf(const struct nic_flow *flow, const struct tb_buffer *buffer,
                                  struct tb_verbs_memory memory, struct nic_hold *hold,
                                  struct tb_error *err)
 {
     struct tb_dmabuf dmabuf = {.fd = -1};
+    uint64_t evicted_bytes = tb_gpu_memory_count_evicted(buffer->machine->gpus);
     tb_status status = tb_gpu_memory_export(buffer, &dmabuf, err);
 
-    hold->method = REGISTRATION_DMABUF;
     if (status == TB_OK) {
         memory.dmabuf_fd = dmabuf.fd;
         memory.dmabuf_offset = dmabuf.offset;
         status = register_memory(flow, &memory, "GPU memory as a dma-buf", &hold->region, err);
         tb_gpu_memory_close_export(buffer, &dmabuf);
     }
+    if (status == TB_OK)
+        hold->method =
+            has_moved(flow, buffer, evicted_bytes) ? REGISTRATION_MOVED : REGISTRATION_DMABUF;
     return status;
 }
 

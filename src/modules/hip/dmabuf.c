@@ -1,6 +1,8 @@
 /* Handing GPU memory to a NIC. */
 #include "hip_module.h"
 
+#include <dirent.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -65,4 +67,40 @@ tb_status hip_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *o
 void hip_close_dmabuf(int fd)
 {
     hip_runtime.close_dmabuf(fd);
+}
+
+static uint64_t read_evicted_bytes(const char *descriptor)
+{
+    static const char key[] = "amd-evicted-vram:";
+    uint64_t kib = 0;
+    char line[256];
+    FILE *info;
+
+    snprintf(line, sizeof line, "/proc/self/fdinfo/%s", descriptor);
+    info = fopen(line, "re");
+    if (info == NULL)
+        return 0;
+    while (fgets(line, sizeof line, info) != NULL) {
+        if (strncmp(line, key, strlen(key)) == 0)
+            kib = strtoull(line + strlen(key), NULL, 10);
+    }
+    fclose(info);
+    return kib * 1024;
+}
+
+/*
+ * The runtime keeps each GPU's render node open. Unlike the device's GTT use, this count leaves out
+ * other processes, pinned host memory, and an APU's memory, which is all GTT.
+ */
+uint64_t hip_count_evicted_bytes(void)
+{
+    DIR *descriptors = opendir("/proc/self/fdinfo");
+    uint64_t num_bytes = 0;
+
+    if (descriptors == NULL)
+        return 0;
+    for (const struct dirent *entry; (entry = readdir(descriptors)) != NULL;)
+        num_bytes += read_evicted_bytes(entry->d_name);
+    closedir(descriptors);
+    return num_bytes;
 }

@@ -55,6 +55,7 @@ void hip_unpin(void *host);
 tb_status hip_export_dmabuf(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
                             struct tb_error *err);
 void hip_close_dmabuf(int fd);
+uint64_t hip_count_evicted_bytes(void);
 
 tb_status hip_create_stream(const uint32_t *cu_mask, unsigned num_words, void **stream,
                             struct tb_error *err);

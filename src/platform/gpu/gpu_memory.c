@@ -84,3 +84,8 @@ void tb_gpu_memory_close_export(const struct tb_buffer *buffer, struct tb_dmabuf
         buffer->machine->gpus->ops->close_dmabuf(dmabuf->fd);
     dmabuf->fd = -1;
 }
+
+uint64_t tb_gpu_memory_count_evicted(const struct tb_gpus *gpus)
+{
+    return gpus->ops->count_evicted_bytes != NULL ? gpus->ops->count_evicted_bytes() : 0;
+}

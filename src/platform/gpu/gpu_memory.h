@@ -32,4 +32,10 @@ tb_status tb_gpu_memory_export(const struct tb_buffer *buffer, struct tb_dmabuf 
                                struct tb_error *err);
 void tb_gpu_memory_close_export(const struct tb_buffer *buffer, struct tb_dmabuf *dmabuf);
 
+/**
+ * The bytes of this process's GPU memory that the driver keeps in host memory; 0 where it does not
+ * tell. Only a rise means anything, since a buffer counts once for each GPU that maps it.
+ */
+uint64_t tb_gpu_memory_count_evicted(const struct tb_gpus *gpus);
+
 #endif

@@ -11,7 +11,7 @@
 #include "tb_options.h"
 #include "tb_topology.h"
 
-#define TB_GPU_OPS_VERSION 1
+#define TB_GPU_OPS_VERSION 2
 #define TB_GPU_HOST        (-1)
 
 /** Every kernel takes one structure (modules/kernels/arguments.h), which a launch copies. */
@@ -59,6 +59,8 @@ struct tb_gpu_ops {
     tb_status (*export_dmabuf)(void *memory, size_t num_bytes, int *fd, uint64_t *offset,
                                struct tb_error *err);
     void (*close_dmabuf)(int fd);
+    /** See tb_gpu_memory_count_evicted(). NULL where the driver never moves a dma-buf. */
+    uint64_t (*count_evicted_bytes)(void);
     /** Makes completed RDMA writes visible to kernels. NULL where starting a kernel does that. */
     tb_status (*flush_rdma_writes)(struct tb_error *err);
 

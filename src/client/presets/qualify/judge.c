@@ -128,6 +128,31 @@ static tb_status check_ceilings(struct qualify *self, struct tb_error *err)
     return tb_findings_add(cluster, &self->verdict.findings, &finding, err);
 }
 
+/** One finding for all, since the cause is in a kernel or a board that many hosts share. */
+static tb_status check_memory(struct qualify *self, struct tb_error *err)
+{
+    const struct tb_cluster *cluster = &self->fleet.cluster;
+    struct tb_finding finding =
+        tb_finding_new(cluster, TB_SEVERITY_WARN, "untested", tb_part_of(TB_PART_FABRIC, 0));
+    const struct tb_cluster_nic *first = NULL;
+    int count = 0;
+
+    for (int nic = 0; nic < tb_cluster_num_nics(cluster); nic++) {
+        if (self->rounds.records[nic].has_moved_memory && count++ == 0)
+            first = &cluster->nics[nic];
+    }
+    if (first == NULL)
+        return TB_OK;
+    tb_finding_cite(
+        &finding,
+        "%d NIC(s), such as %s %s, were measured on host memory: amdgpu moved their GPU "
+        "buffers there.",
+        count, self->fleet.host_names[first->rank], first->name);
+    tb_finding_advise(&finding, "Check that the kernel allows peer-to-peer DMA between each GPU "
+                                "and its NIC, or set NIC_GPU_REGISTER=peermem.");
+    return tb_findings_add(cluster, &self->verdict.findings, &finding, err);
+}
+
 tb_status tb_qualify_judge(struct qualify *self, struct tb_error *err)
 {
     struct tb_findings *findings = &self->verdict.findings;
@@ -135,6 +160,7 @@ tb_status tb_qualify_judge(struct qualify *self, struct tb_error *err)
     TB_TRY(tb_rounds_diagnose_ports(&self->rounds, findings, err));
     TB_TRY(tb_diagnose(&self->evidence, findings, err));
     TB_TRY(check_ceilings(self, err));
+    TB_TRY(check_memory(self, err));
     TB_TRY(tb_routes_check_uplinks(&self->switches.routes, &self->fleet.cluster, findings, err));
     TB_TRY(tb_diagnose_trends(&self->soak, &self->evidence, findings, err));
     for (int i = 0; i < findings->count; i++) {

@@ -187,8 +187,10 @@ static tb_status take_sample(struct tb_rounds *rounds, struct tb_probe probe,
     for (int side = 0; side < TB_NUM_SIDES; side++) {
         struct tb_nic_record *record =
             &rounds->records[side == TB_SIDE_SRC ? probe.src : probe.dst];
+        const NicEnd *end = side == TB_SIDE_SRC ? &result->link.src : &result->link.dst;
 
         record->num_unanswered = is_unanswered ? record->num_unanswered + 1 : 0;
+        record->has_moved_memory |= end->registration == REGISTRATION_MOVED;
     }
     rounds->num_probes++;
     rounds->num_not_started += result->status == TB_ERR_RESOURCE ||
@@ -266,6 +268,9 @@ void tb_rounds_cite(const struct tb_rounds *rounds, struct tb_finding *finding)
         is_failure |= tb_finding_is(finding, kinds[i]);
     if (!is_failure && finding->gb_per_sec == 0)
         return;
+    if (finding->nic >= 0 && rounds->records[finding->nic].has_moved_memory)
+        tb_finding_cite(finding, "amdgpu had moved its GPU buffers to host memory, which may be "
+                                 "the whole cause.");
     tb_cite_counters(cluster, rounds->total_counts, finding);
     for (int i = 0; is_failure && finding->severity == TB_SEVERITY_FAIL && i < rounds->num_quotes;
          i++) {

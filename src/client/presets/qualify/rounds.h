@@ -10,8 +10,9 @@
 
 /** What rank 0 knows of a NIC beyond its samples. */
 struct tb_nic_record {
-    int num_unanswered; /* in a row */
-    bool was_down;      /* when a round began */
+    int num_unanswered;    /* in a row */
+    bool was_down;         /* when a round began */
+    bool has_moved_memory; /* from its GPU to the host */
     bool is_quoted[TB_NUM_SIDES];
 };
 
