@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import gtt_watch
 import hosts
 import interleave
 from check_log import FAILED, PASSED, CheckLog
@@ -118,14 +119,32 @@ class Check:
         size = self.options.size
         self.on_every_host("nicp2p-host", "nicp2p", size, USE_CPU_SRC_MEM=1, USE_CPU_DST_MEM=1)
         if has_gpus:
-            for name, read in (("write", 0), ("read", 1)):
-                self.on_every_host(f"nicp2p-gpu-{name}", "nicp2p", size, USE_REMOTE_READ=read)
+            self.nics_on_gpu_memory(machines[0]["gpuRuntime"])
         else:
             self.log.skip("nicp2p-gpu", "this needs a GPU on each machine")
         self.judge_fabric(active)
         if active[0][0]["linkLayer"] == "infiniband":
             self.subnet()
         self.perftest(active[0][0], active[1][0] if len(active) > 1 else active[0][-1], has_gpus)
+
+    def nics_on_gpu_memory(self, runtime: str) -> None:
+        steps = {"nicp2p-gpu-write": 0, "nicp2p-gpu-read": 1}
+        with gtt_watch.watch() as during:
+            for step, read in steps.items():
+                self.on_every_host(step, "nicp2p", self.options.size, USE_REMOTE_READ=read)
+        if runtime == "hip":
+            self.residence(during, [self.log.path(step, "json") for step in steps])
+
+    def residence(self, during: gtt_watch.Usage, result_files: Sequence[Path]) -> None:
+        """Whether the NICs' buffers stayed in the memory of AMD GPUs."""
+        step = "gpu-residence"
+        command = [self.program, "cmdline", self.options.size, "1 8 (G0->G0->G0)"]
+        with gtt_watch.watch() as control:
+            copy = hosts.HERE.run(command, seconds=self.options.timeout)
+        self.log.keep(step, describe(command, {}), [copy])
+        with self.log.path(step, "txt").open("a", encoding="utf-8") as record:
+            record.write(control.describe("that copy") + during.describe("the NIC steps"))
+        self.log.record(step, *gtt_watch.judge(control, during, self.options.size, result_files))
 
     def judge_fabric(self, active: Sequence[Sequence[Any]]) -> None:
         names = [re.escape(nic["name"]) for nic in active[0]]

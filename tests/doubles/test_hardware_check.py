@@ -1,5 +1,8 @@
 """scripts/hardware-check on simulated GPUs and NICs. The lab runs its perftest steps."""
 
+import argparse
+import importlib
+import json
 import signal
 import time
 from pathlib import Path
@@ -48,7 +51,7 @@ def test_the_main_job_runs_from_gpu_memory(tmp_path):
     assert archive.steps("passed") == GPU_STEPS | {
         "topology", "nicp2p-host", "nicp2p-gpu-write", "nicp2p-gpu-read"}, archive.summary
     assert (status, archive.steps("FAILED")) == (1, {"perftest-host"})
-    assert archive.steps("not run") == {"nicqos, qualify", "perftest-gpu"}
+    assert archive.steps("not run") == {"nicqos, qualify", "perftest-gpu", "gpu-residence"}
     assert "perftest on this machine was built without --use_rocm\n" in archive.summary
     assert "Settings: NIC_TRAFFIC_CLASS=128 NIC_WINDOW_SEC=0.1\n" in archive.summary
     for step, expected in {"host": ("write", "host"), "gpu-write": ("write", "dmabuf"),
@@ -64,6 +67,36 @@ def test_a_gpu_that_corrupts_fails_and_the_later_steps_run(tmp_path):
     assert status == 1
     assert archive.steps("FAILED") >= {"gpu-model", "smoketest"}
     assert archive.outcomes["hbm"] == "passed"
+
+
+@pytest.mark.parametrize("copy_mib, nic_mib, registration, expected", [
+    (9, 14, "dmabuf", "passed  gpu-residence               GTT use rose by 14 MiB"),
+    (9, 521, "dmabuf", "FAILED  gpu-residence               GTT use of 0000:0c:00.0 rose by 521"),
+    (9, 14, "moved", "FAILED  gpu-residence               amdgpu moved the buffers of far mlx5_3"),
+    (521, 521, "dmabuf", "not run gpu-residence               a copy inside a GPU raises"),
+    (9, 14, None, "not run gpu-residence               no NIC registered"),
+])
+def test_buffers_that_leave_an_amd_gpu_fail(tmp_path, monkeypatch, capsys, copy_mib, nic_mib,
+                                            registration, expected):
+    monkeypatch.syspath_prepend(product.SOURCE_DIR / "bench")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    script = importlib.import_module("hardware_check")
+    monkeypatch.setattr(script.gtt_watch, "PCI_DEVICES", tmp_path)
+    for gpu in ("0000:0a:00.0", "0000:0c:00.0"):
+        (tmp_path / gpu).mkdir()
+        (tmp_path / gpu / "mem_info_gtt_used").write_text(f"{300 << 20}\n")
+    nics = [{"host": "far", "nic": "mlx5_3",
+             "used": registration and {"srcRegistration": registration, "dstRegistration": "none"}}]
+    # The use falls back before the process ends, as it does when the buffers are freed.
+    stand_in(tmp_path, "TransferBench", f"""cd '{tmp_path}/0000:0c:00.0'
+        use() {{ echo $(((300 + $1) << 20)) >new; mv new mem_info_gtt_used; }}
+        if [ $1 = nicp2p ]; then use {nic_mib}; else use {copy_mib}; fi; sleep 0.25; use 0
+        echo '{json.dumps({"nics": nics})}' >"${{OUTPUT_JSON:-/dev/null}}" """)
+    options = argparse.Namespace(peer=script.hosts.HERE, build=tmp_path, size=256 << 20, timeout=60)
+    script.Check(options, script.CheckLog(tmp_path)).nics_on_gpu_memory("hip")
+    assert expected in capsys.readouterr().out
+    assert f"0000:0c:00.0: 300 MiB before the NIC steps, at most {300 + nic_mib} MiB during" in (
+        tmp_path / "gpu-residence.txt").read_text()
 
 
 def test_a_peer_that_cannot_be_reached_is_named_at_once(tmp_path):
