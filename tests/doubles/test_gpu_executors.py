@@ -158,6 +158,14 @@ def test_only_an_even_copy_gets_the_lean_kernel(run, line, size, env, is_lean):
     assert done.figures()[0] == pytest.approx(5, rel=0.1)
 
 
+@pytest.mark.parametrize("lds_bytes, ring", [
+    (0, (16384, 14)), (57600, (14336, 4)), (1000, (128, 7)), (500, (112, 4)), (64, (16, 4))])
+def test_stages_of_bulk_copies_are_aligned_to_128_bytes_where_they_fit(run, lds_bytes, ring):
+    done = run(cuda(), "1 2 (G0 T0 G0)", "256K", TDM_LDS_BYTES=lds_bytes).passed()
+    assert {(call["stage_bytes"], call["stages"])
+            for call in done.log.calls("kernel_task")} == {ring}
+
+
 @pytest.mark.parametrize("gpus, line, env, num_launches", [
     (cuda, "1 132 (G0 G0 G0)", {}, 1),
     (cuda, "1 4096 (G0 G0 G0)", {}, 5),

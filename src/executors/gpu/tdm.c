@@ -5,6 +5,7 @@
 #define MIN_STAGES      4
 #define MIN_LDS_BYTES   (MIN_STAGES * TB_BULK_ALIGNMENT)
 #define MAX_STAGE_BYTES 16384
+#define FAST_ALIGNMENT  128 /* sm_90 copies more slowly to a stage that has less */
 
 /* The driver takes this much shared memory for each block, beyond what a block may ask for. */
 #define RESERVED_BYTES 1024
@@ -30,13 +31,20 @@ static tb_status tdm_check(const Topology *topology, const ConfigOptions *config
     return tb_gpu_check_reach(gpu, transfer, gpu->pageableAccess, err);
 }
 
+static int size_stage(int lds_bytes)
+{
+    int most = TB_MIN(lds_bytes / MIN_STAGES, MAX_STAGE_BYTES);
+
+    return most - most % (most >= FAST_ALIGNMENT ? FAST_ALIGNMENT : TB_BULK_ALIGNMENT);
+}
+
 static tb_status tdm_prepare(struct tb_executor *executor, struct tb_error *err)
 {
     const TdmOptions *tdm = &executor->config->tdm;
     const GpuInfo *gpu = tb_gpu_info_of(executor->topology, executor->device);
     int room_bytes = gpu->maxSharedBytes - TB_BULK_BARRIER_BYTES;
     int lds_bytes = tdm->ldsBytes > 0 ? TB_MIN(tdm->ldsBytes, room_bytes) : room_bytes;
-    int stage_bytes = TB_MIN(lds_bytes / MIN_LDS_BYTES * TB_BULK_ALIGNMENT, MAX_STAGE_BYTES);
+    int stage_bytes = size_stage(lds_bytes);
     int shared_bytes = lds_bytes + TB_BULK_BARRIER_BYTES;
     int blocks_per_cu =
         TB_MIN((gpu->maxSharedBytes + RESERVED_BYTES) / (shared_bytes + RESERVED_BYTES),

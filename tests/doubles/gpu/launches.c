@@ -249,10 +249,11 @@ static void log_first_task(void)
 
     double_log("kernel_task",
                "first_word=%" PRIu64 " block_words=%u temporal=%u sharing=%u unroll_stride=%" PRIu64
-               " passes=%u shared=%u",
+               " passes=%u shared=%u stage_bytes=%u stages=%u",
                task->first_word, running_transfer()->block_words, running_transfer()->temporal_mode,
                task->sharing, task->unroll_stride, running_transfer()->num_passes,
-               running_launch->shared_bytes);
+               running_launch->shared_bytes, running_transfer()->stage_bytes,
+               running_transfer()->num_stages);
 }
 
 void sim_run_launch(struct sim_stream *stream, const struct sim_launch *launch)
