@@ -54,7 +54,7 @@ def objects_in(value):
 
 def test_the_schema_is_one_and_admits_no_key_that_it_does_not_name():
     Draft7Validator.check_schema(SCHEMA)
-    assert [part for part in objects_in(SCHEMA)
+    assert [part for part in objects_in(SCHEMA | {"if": None})
             if "properties" in part and part.get("additionalProperties") is not False] == []
     document = json.loads(SAVED[0].read_text())
     document["tests"][0]["transfers"][0]["link"]["src"]["colour"] = "red"
@@ -115,6 +115,20 @@ def test_runs_that_are_cut_short(tmp_path, victim, number, status):
         started[victim].popen.send_signal(number)
         document = checked(product.finish_ranks(started)[0])
     assert document["status"] == status and document["tests"]
+
+
+def test_what_a_killed_rank_0_leaves(tmp_path):
+    (tmp_path / "suite").write_text(f"{quick.TEST}\n")
+    rank = product.Process([tmp_path / "suite", "4K"], {"NUM_ITERATIONS": 0}, with_json=True)
+    try:
+        [draft] = ranks.wait_for(lambda: [path for path in rank.dir.glob("result.json.partial-*")
+                                          if path.read_text().endswith("}\n")])
+    finally:
+        rank.kill()
+    document = json.loads(draft.read_text())
+    result_schema.check(document)
+    assert document["status"] == "unfinished"
+    assert result_schema.violations(document | {"status": "ok"})
 
 
 @pytest.mark.parametrize("name", GPU_PRESETS)

@@ -2,7 +2,7 @@
 
 import re
 
-from support import gpu_double, lab, product
+from support import gpu_double, lab
 from support.hardware_check import QUICK, SCRIPT, Archive
 
 cluster = lab.fixture(nodes=2, nics=1)
@@ -10,14 +10,12 @@ cluster = lab.fixture(nodes=2, nics=1)
 
 def test_with_a_peer(cluster):
     no_gpus = f"LD_LIBRARY_PATH={lab.quote(gpu_double.DIRECTORY)}"
-    server = cluster.spawn(1, f"{no_gpus} busybox nc -ll -p 514 -e /bin/sh")
-    cluster.shell(1, "until [[ $(cat /proc/net/tcp*) == *:0202\\ * ]]; do lab_sleep 0.1; done")
-    cluster.shell(0, f"cp {lab.quote(product.SOURCE_DIR / 'tests/support/lab_ssh')} /run/ssh")
+    server = cluster.serve_ssh(1, gpu_double.none())
     path = cluster.new_path(".tgz")
     command = " ".join(map(lab.quote, [SCRIPT, *QUICK, "--peer", "node1", "--output", path]))
 
     with cluster.capture() as packets:
-        outcome = cluster.spawn(0, f"{no_gpus} PATH=/run:$PATH NIC_TRAFFIC_CLASS=104 "
+        outcome = cluster.spawn(0, f"{no_gpus} NIC_TRAFFIC_CLASS=104 "
                                    f"NIC_WINDOW_SEC=0.2 {command}").finish(400)
     server.kill()
 

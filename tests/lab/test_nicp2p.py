@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from support import lab, product
+from support import lab
 
 cluster = lab.fixture(nodes=2, nics=2)
 
@@ -65,15 +65,10 @@ def test_other_classes_reach_the_wire_whole(cluster, env, ds_field):
 
 def test_under_open_mpi_across_the_nodes(cluster):
     lab.require_module("openmpi")
-    # The agent's path must not contain a space.
-    agent = lab.quote(product.SOURCE_DIR / "tests/support/lab_rsh")
-    for node in cluster.nodes:
-        cluster.shell(node, f"cp {agent} /run/rsh")
     mpirun = ("mpirun.openmpi --allow-run-as-root --host node0,node1 -x NIC_TRAFFIC_CLASS "
-              "-x NUM_WARMUPS -x NUM_ITERATIONS --mca plm_rsh_agent /run/rsh --mca pml ob1 "
+              "-x NUM_WARMUPS -x NUM_ITERATIONS --mca pml ob1 "
               "--mca btl self,tcp --mca btl_tcp_if_include eth0 --mca oob_tcp_if_include eth0")
-    server = cluster.spawn(1, "busybox nc -ll -p 514 -e /bin/bash")
-    cluster.shell(1, "until [[ $(cat /proc/net/tcp*) == *:0202\\ * ]]; do lab_sleep 0.1; done")
+    server = cluster.serve_ssh(1)
 
     with cluster.capture() as packets:
         ranks = cluster.run("nicp2p", "64K", env=QUICK, nodes=[0], launcher=mpirun.split())

@@ -281,6 +281,15 @@ class Cluster:
         assert step.finish().status == 0, str(step)
         return step.text()
 
+    def serve_ssh(self, node, env=None):
+        """Lets `ssh` on node 0 run commands on this node, with `env`, until the Step is killed."""
+        client = product.SOURCE_DIR / "tests/support/lab_ssh"
+        self.shell(0, f"cp {quote(client)} /usr/local/bin/ssh")
+        settings = " ".join(f"{name}={quote(value)}" for name, value in (env or {}).items())
+        server = self.spawn(node, f"{settings} busybox nc -ll -p 514 -e /bin/bash")
+        self.shell(node, "until [[ $(cat /proc/net/tcp*) == *:0202\\ * ]]; do lab_sleep 0.1; done")
+        return server
+
     def switch(self, command):
         """The same on the switch."""
         return self.shell(0, f"lab_switch {quote(command)}")
