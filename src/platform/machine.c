@@ -4,6 +4,31 @@
 #include "platform/topology/discovery.h"
 #include "platform/verbs/verbs.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+
+#define MIN_SPARE_FILES 16
+
+/* Short of descriptors, hwloc and the vendors' libraries report a host with less in it. */
+static tb_status need_spare_files(struct tb_error *err)
+{
+    struct rlimit files = {0};
+    int num_spare = 0;
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = TB_MAX(files.rlim_cur, TB_MIN(files.rlim_max, FD_SETSIZE));
+    setrlimit(RLIMIT_NOFILE, &files);
+    for (int fd = (int)files.rlim_cur - 1; fd >= 0 && num_spare < MIN_SPARE_FILES; fd--)
+        num_spare += fcntl(fd, F_GETFD) < 0;
+    if (num_spare == MIN_SPARE_FILES)
+        return TB_OK;
+    return tb_error_set(err, TB_ERR_RESOURCE,
+                        "only %d of the %lu open files that are allowed are left, and a run needs "
+                        "%d; raise 'ulimit -Hn'",
+                        num_spare, (unsigned long)files.rlim_cur, MIN_SPARE_FILES);
+}
+
 tb_status tb_machine_open(const DeviceOptions *options, const ContextHooks *hooks,
                           struct tb_machine *machine, struct tb_error *err)
 {
@@ -11,9 +36,11 @@ tb_status tb_machine_open(const DeviceOptions *options, const ContextHooks *hook
 
     machine->hooks = hooks;
     host->podIndex = options->forceSinglePod ? 0 : -1;
+    TB_TRY(need_spare_files(err));
     TB_TRY(tb_numa_open(options, host, &machine->numa, err));
     TB_TRY(tb_gpus_open(options, host, &machine->gpus, err));
     TB_TRY(tb_verbs_open(options, host, &machine->verbs, err));
+    TB_TRY(need_spare_files(err));
     return tb_pci_locate_devices(machine->numa, options, host, err);
 }
 

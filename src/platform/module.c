@@ -42,7 +42,7 @@ static tb_status find_module(const char *name, char path[PATH_MAX], struct tb_er
 /* Clients take the loader's "No such file" for a failed run, though a missing vendor is normal. */
 static void explain_refusal(const char *name, const char *reason, struct tb_error *err)
 {
-    const char *missing = strstr(reason, ": cannot open shared object file");
+    const char *missing = strstr(reason, ": cannot open shared object file: No such file");
 
     if (missing != NULL)
         tb_error_set(err, TB_ERR_UNSUPPORTED,
