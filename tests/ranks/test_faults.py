@@ -6,13 +6,15 @@ import select
 import signal
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from support import product
-from support.ranks import BARRIER, MPIS, Job, frame, name, read_frame, state_of, wait_for
+from support.ranks import (BARRIER, MPI_TIMEOUT_SEC, MPIS, Job, frame, name, read_frame,
+                           side_by_side, state_of, wait_for)
+from support.stalls import running
 
 TEST = ("cmdline", "64K", "2 1 (R0C0->R0C0->R0C0) (R2C0->R2C0->R2C0)")
 SHORT = {"NUM_WARMUPS": 0, "NUM_ITERATIONS": 1}
@@ -73,9 +75,8 @@ def num_steps():
     (signal.SIGSTOP, 2, "has been silent for 2 s"),
 ], ids=("killed", "stopped"))
 def test_after_each_step_of_a_run(num_steps, victim, number, timeout, verdict):
-    with ThreadPoolExecutor(8) as pool:
-        runs = pool.map(lambda step: run_with_fault(step, victim, number, timeout)[1],
-                        range(num_steps - 1))
+    runs = side_by_side(lambda step: run_with_fault(step, victim, number, timeout)[1],
+                        [(step,) for step in range(num_steps - 1)], at_once=12)
     for step, outcomes in enumerate(runs):
         for rank, outcome in outcomes.items():
             said = outcome.out + outcome.err
@@ -85,6 +86,30 @@ def test_after_each_step_of_a_run(num_steps, victim, number, timeout, verdict):
             assert outcomes[0].json["status"] == "ranks"
 
 
+def has_joined(rank):
+    """Its connection is in its epoll set."""
+    with suppress(FileNotFoundError):
+        return any("tfd:" in path.read_text()
+                   for path in Path(f"/proc/{rank.popen.pid}/fdinfo").iterdir())
+
+
+def strike_while_joining(victim, number, verdict):
+    common = product.socket_settings(3) | SHORT | {"TB_TIMEOUT_SEC": 3}
+    with running([product.Process(TEST, common | {"TB_RANK": rank}) for rank in (0, 1)]) as ranks:
+        wait_for(lambda: has_joined(ranks[1]))
+        ranks[victim].popen.send_signal(number)
+        ranks.append(product.Process(TEST, common | {"TB_RANK": 2}))
+        joined, late = ranks[1 - victim].finish(20), ranks[2].finish(20)
+    assert joined.status == late.status == 1
+    assert joined.lines(f"[ERROR] {name(victim)} {verdict}")
+    assert late.lines((f"[ERROR] {name(victim)} {verdict}", "[ERROR] rank 2 could not join rank 0"))
+
+
+def test_while_other_ranks_are_joining():
+    side_by_side(strike_while_joining, [(victim, *blow) for victim in (0, 1) for blow in (
+        (signal.SIGKILL, "is lost: its connection closed"), (signal.SIGSTOP, "has been silent"))])
+
+
 @pytest.mark.parametrize("mpi", MPIS)
 def test_only_rank_0_prints_under_mpirun(mpi):
     with Job(mpi, 3, *TEST, env=SHORT, program=product.EXECUTABLE) as job:
@@ -92,23 +117,20 @@ def test_only_rank_0_prints_under_mpirun(mpi):
         assert job.text().count("Executor: Rank 2 CPU") == 1
 
 
-@pytest.mark.parametrize("mpi", MPIS)
-def test_a_bad_variable_is_reported_once_under_mpirun(mpi):
-    with Job(mpi, 3, *TEST, env={"NIC_TRAFFIC_CLASS": 256}, program=product.EXECUTABLE) as job:
+def refuse_setting(mpi, variable, value):
+    with Job(mpi, 3, *TEST, env={variable: value}, program=product.EXECUTABLE) as job:
         assert job.finish() == {1}
-        assert job.text().count("[ERROR]") == 1
-        assert "[ERROR] NIC_TRAFFIC_CLASS must be in range 0..255 (got 256)\n" in job.text()
+        assert job.text().count("[ERROR]") == job.text().count(f"[ERROR] {variable}") == 1
 
 
-@pytest.mark.parametrize("mpi", MPIS)
-@pytest.mark.parametrize("victim, number, verdict", [
-    (0, signal.SIGSTOP, "has been silent for 3 s"),
-    (2, signal.SIGSTOP, "has been silent for 3 s"),
-    (2, signal.SIGTERM, "was interrupted"),
-])
-def test_in_the_timed_loop_under_mpirun(mpi, victim, number, verdict, tmp_path):
-    result = tmp_path / "result.json"
-    env = ENDLESS | {"TB_TIMEOUT_SEC": 3, "OUTPUT_JSON": result}
+def test_a_bad_variable_is_reported_once_under_mpirun():
+    side_by_side(refuse_setting, [(mpi, *setting) for mpi in MPIS for setting in (
+        ("NIC_TRAFFIC_CLASS", 256), ("TB_NIC_FILTER", "("))])
+
+
+def strike_in_the_timed_loop(directory, mpi, victim, number, verdict):
+    result = directory / f"{mpi}.{victim}.{number}.json"
+    env = ENDLESS | {"TB_TIMEOUT_SEC": MPI_TIMEOUT_SEC, "OUTPUT_JSON": result}
     with Job(mpi, 4, *TEST, env=env, program=product.EXECUTABLE) as job:
         wait_for(lambda: "NUM_ITERATIONS" in job.text())
         pids = [job.pid(rank) for rank in range(4)]
@@ -120,3 +142,13 @@ def test_in_the_timed_loop_under_mpirun(mpi, victim, number, verdict, tmp_path):
         wait_for(lambda: not any(map(state_of, pids)))
     if victim != 0:
         assert json.loads(result.read_text())["status"] == "ranks"
+
+
+@pytest.mark.parametrize("victim, number, verdict", [
+    (0, signal.SIGSTOP, f"has been silent for {MPI_TIMEOUT_SEC} s"),
+    (2, signal.SIGSTOP, f"has been silent for {MPI_TIMEOUT_SEC} s"),
+    (2, signal.SIGTERM, "was interrupted"),
+])
+def test_in_the_timed_loop_under_mpirun(victim, number, verdict, tmp_path):
+    side_by_side(strike_in_the_timed_loop,
+                 [(tmp_path, mpi, victim, number, verdict) for mpi in MPIS])

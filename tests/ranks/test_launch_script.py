@@ -1,17 +1,19 @@
 """LaunchTransferBench.sh, against a real sshd on loopback."""
 
 import getpass
+import json
 import os
 import re
 import shlex
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
-from support import product
+from support import product, quick, stalls
 from support.ranks import DRIVER, descendants, name, ranks_below, state_of, wait_for
 
 HOSTS = "127.0.0.1,localhost,127.0.0.1"
@@ -76,11 +78,14 @@ class Launcher:
         self.program.write_text(text)
         self.program.chmod(0o755)
 
-    def start(self, *words, hosts=HOSTS):
+    def use_product(self):
+        self.use(f'#!/bin/sh\nexec {shlex.quote(str(product.EXECUTABLE))} "$@"\n')
+
+    def start(self, *words, hosts=HOSTS, then=()):
         self.process = product.Process(
             (hosts, f"TB_MASTER_PORT={product.free_port()}", *words), cwd=self.dir,
             env={"PATH": f"{self.sshd.tools}:{os.environ['PATH']}"}, program=self.script,
-            launcher=("setsid", "env", "--default-signal=INT"))
+            launcher=("setsid", "env", "--default-signal=INT,HUP", *then))
         return self.process
 
     def ranks(self):
@@ -104,8 +109,8 @@ def launcher(sshd, tmp_path):
     assert not left
 
 
-@pytest.mark.parametrize("status", (0, 2))
-def test_it_shows_rank_0_and_keeps_the_status_of_a_sweep(launcher, status):
+@pytest.mark.parametrize("status", (0, 2, 3))
+def test_it_shows_rank_0_and_keeps_the_status_of_a_sweep_or_verdict(launcher, status):
     outcome = launcher.start("--", "exchange=9", "report", f"status={status}").finish()
     assert (outcome.status, outcome.err) == (status, "")
     assert re.match(r"Hosts +: 127.0.0.1 localhost 127.0.0.1\nRanks +: 3\nEnvVars +: TB_MASTER_PORT"
@@ -114,7 +119,7 @@ def test_it_shows_rank_0_and_keeps_the_status_of_a_sweep(launcher, status):
 
 
 def test_it_runs_the_product(launcher):
-    launcher.use(f'#!/bin/sh\nexec {shlex.quote(str(product.EXECUTABLE))} "$@"\n')
+    launcher.use_product()
     outcome = launcher.start("--", "cmdline", "1M", "1 1 (R2C0->R2C0->R2C0)").finish()
     assert outcome.status == 0 and re.search(r"Executor: Rank 0*2 CPU", outcome.out)
 
@@ -145,6 +150,58 @@ def test_an_interrupt_ends_every_rank_even_a_stopped_one(launcher, send, number)
     assert not any(map(state_of, pids.values()))
 
 
+def start_sweep(launcher, **options):
+    launcher.use_product()
+    settings = quick.SETTINGS | stalls.LONG_SWEEP | {"OUTPUT_JSON": "run.json"}
+    return launcher.start(*(f"{key}={value}" for key, value in settings.items()), "--", "cmdline",
+                          0, quick.TEST, hosts="127.0.0.1,localhost", **options)
+
+
+def assert_sweep_is_saved_and_over(launcher):
+    wait_for(lambda: not ranks_below(launcher.sshd.pid, product.EXECUTABLE))
+    document = json.loads((launcher.dir / "run.json").read_text())
+    assert document["errors"] and [test["status"] for test in document["tests"][:2]] == ["ok"] * 2
+
+
+@pytest.mark.parametrize("number, status", [(signal.SIGINT, 130), (signal.SIGHUP, 130),
+                                            (signal.SIGKILL, -signal.SIGKILL)])
+def test_a_signal_to_the_script_keeps_the_results(launcher, number, status):
+    script = start_sweep(launcher)
+    wait_for(lambda: "Test 2:" in script.text())
+    os.killpg(script.popen.pid, number)
+    assert script.finish(20).status == status
+    assert_sweep_is_saved_and_over(launcher)
+
+
+def test_a_reader_that_leaves_the_script_ends_the_job(launcher):
+    then = ("bash", "-o", "pipefail", "-c", '"$@" | grep -q "Test 2:"', "bash")
+    outcome = start_sweep(launcher, then=then).finish(30)
+    assert outcome.status == 1 and "cannot write to standard output: Broken pipe" in outcome.err
+    assert_sweep_is_saved_and_over(launcher)
+
+
+def test_a_second_interrupt_does_not_wait_for_rank_0(launcher):
+    launcher.use('#!/bin/bash\n((TB_RANK == 0)) || exec sleep 100\ntrap "" TERM\necho ready\n'
+                 'while [[ ! -e done ]]; do sleep 0.1; done\n')
+    script = launcher.start(hosts="127.0.0.1,localhost")
+    try:
+        wait_for(lambda: "ready" in script.text())
+        for pause in (3.5, 0):
+            assert script.popen.poll() is None
+            script.popen.send_signal(signal.SIGINT)
+            time.sleep(pause)
+        outcome = script.finish(15)
+    finally:
+        (launcher.dir / "done").touch()
+    assert outcome.status == 130 and "No word from 127.0.0.1" in outcome.err
+
+
+def test_a_failed_workers_words_stay_text(launcher):
+    launcher.use("#!/bin/bash\nprintf 'a\\033[2J\\177\\302\\233\\342\\200\\256z\\n'\n"
+                 "exit $TB_RANK\n")
+    assert "    a?[2J??????z\n" in launcher.start(hosts="127.0.0.1,localhost").finish().err
+
+
 def test_the_token_is_on_no_command_line_and_ranks_do_not_outlive_a_killed_script(launcher):
     pids = launcher.start_busy_job()
     tokens = {re.search(rb"TB_JOB_TOKEN=(\w{32})\0", Path(f"/proc/{pid}/environ").read_bytes())[1]
@@ -164,7 +221,7 @@ def test_a_killed_worker_is_named(launcher):
     assert "[ERROR] Rank 1 (localhost) was ended by signal 9" in outcome.err
 
 
-@pytest.mark.parametrize("status", (1, 2))
+@pytest.mark.parametrize("status", (1, 2, 3))
 def test_a_worker_that_fails_alone_fails_the_job(launcher, status):
     outcome = launcher.start("--", "report", f"status={status}@1").finish()
     assert outcome.status == 1

@@ -1,5 +1,6 @@
 """The collective steps, and what becomes of them when a rank fails, over each transport."""
 
+import itertools
 import re
 import signal
 import time
@@ -7,11 +8,13 @@ import time
 import pytest
 
 from support import product
-from support.ranks import DRIVER, MPI_SETTINGS, MPIS, Job, mpirun, name, wait_for
+from support.ranks import (DRIVER, MPI_SETTINGS, MPI_TIMEOUT_SEC, MPIS, Job, mpirun, name,
+                           side_by_side, wait_for)
 
 EVERY_STEP = ("barrier=20", *(f"{step}={scale}" for scale in (0, 1, 3000)
                               for step in ("gather", "allgather", "broadcast", "exchange")))
-each_comm = pytest.mark.parametrize("comm", ("socket", *MPIS))
+TIMEOUTS = {"socket": 3} | dict.fromkeys(MPIS, MPI_TIMEOUT_SEC)
+each_comm = pytest.mark.parametrize("comm", TIMEOUTS)
 each_mpi = pytest.mark.parametrize("mpi", MPIS)
 
 
@@ -53,15 +56,19 @@ def test_256_ranks_and_no_copy_for_each_receiver():
     assert after_kib - before_kib < 32 * gathered_kib
 
 
-@each_comm
-def test_busy_and_waiting_ranks_outlast_the_timeout_without_spinning(comm):
-    timeout = 1 if comm == "socket" else 2.5
-    busy = f"busy={timeout * 1.2}"
-    actions = ("barrier", "report", f"{busy}@0", "barrier", "report", f"{busy}@2")
-    statuses, text = run(comm, 3, *actions, TB_TIMEOUT_SEC=timeout)
+def outlast_the_timeout(comm, is_at_the_end):
+    timeout = TIMEOUTS[comm]
+    busy = f"busy={timeout + 0.5}"
+    actions = (f"{busy}@2",) if is_at_the_end else ("report", f"{busy}@0", "barrier", "report")
+    statuses, text = run(comm, 3, "barrier", *actions, TB_TIMEOUT_SEC=timeout)
     assert statuses == {0} and "[WARN]" not in text, text
-    before, after = reports(text, 1, "cpu")
-    assert after - before < 0.25 * timeout
+    if not is_at_the_end:
+        before, after = reports(text, 1, "cpu")
+        assert after - before < 0.25 * timeout
+
+
+def test_busy_and_waiting_ranks_outlast_the_timeout_without_spinning():
+    side_by_side(outlast_the_timeout, itertools.product(TIMEOUTS, (False, True)))
 
 
 def test_a_pause_of_the_whole_job_blames_nobody():
@@ -87,15 +94,17 @@ def test_a_killed_rank_ends_an_mpi_job(mpi):
     assert statuses.isdisjoint({0, 2}) and time.monotonic() - started < 20
 
 
-@each_comm
-@pytest.mark.parametrize("victim", (0, 2))
-def test_a_stopped_rank_is_named_and_no_other(comm, victim):
-    timeout = 1 if comm == "socket" else 2.5
+def stop_a_rank(comm, victim):
+    timeout = TIMEOUTS[comm]
     statuses, text = run(comm, 4, "barrier", f"raise={signal.SIGSTOP:d}@{victim}", "busy=50@1",
                          "exchange=9", without=victim, TB_TIMEOUT_SEC=timeout)
     verdict = f"ranks: {name(victim)} has been silent for {timeout} s (TB_TIMEOUT_SEC)"
     assert statuses.isdisjoint({0, 2})
     assert errors(text) == {rank: verdict for rank in range(4) if rank != victim}
+
+
+def test_a_stopped_rank_is_named_and_no_other():
+    side_by_side(stop_a_rank, itertools.product(TIMEOUTS, (0, 2)))
 
 
 @pytest.mark.parametrize("victim", (0, 1))
@@ -145,10 +154,15 @@ def test_ranks_in_different_steps_do_not_hang(comm):
     assert [("is out of step" in said) for said in errors(text).values()] == [True, True]
 
 
-@each_mpi
-def test_a_rank_that_never_comes_to_the_end_is_named(mpi):
-    _, text = run(mpi, 3, "barrier", f"raise={signal.SIGSTOP:d}@2", TB_TIMEOUT_SEC=2.5)
-    assert f"did not part in order: {name(2)} has been silent for 2.5 s" in text
+def stop_before_the_end(mpi, victim):
+    _, text = run(mpi, 3, "barrier", "busy=0.5", f"raise={signal.SIGSTOP:d}@{victim}",
+                  TB_TIMEOUT_SEC=MPI_TIMEOUT_SEC)
+    verdict = f"{name(victim)} has been silent for {MPI_TIMEOUT_SEC} s"
+    assert f"did not part in order: {verdict}" in text
+
+
+def test_a_rank_that_never_comes_to_the_end_is_named():
+    side_by_side(stop_before_the_end, itertools.product(MPIS, (0, 2)))
 
 
 @each_mpi

@@ -7,6 +7,7 @@ import socket
 import struct
 import time
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from support import product
@@ -14,6 +15,8 @@ from support import product
 DRIVER = product.BUILD_DIR / "ranks_driver"
 HOST = socket.gethostname().split(".")[0]
 MPIS = ("openmpi", "mpich")
+# It also bounds MPI_Init, which takes seconds on a busy machine.
+MPI_TIMEOUT_SEC = 6
 
 # As in src/platform/ranks/frame.h; BARRIER is the first of the steps.
 HELLO, WELCOME, ALIVE, END, LEAVE, BARRIER = range(6)
@@ -61,6 +64,18 @@ def wait_for(condition, timeout=20):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
+
+
+def side_by_side(function, cases, at_once=10):
+    """Calls `function(*case)` for cases that mostly wait, and names the one that fails."""
+    def call(case):
+        try:
+            return function(*case)
+        except Exception as error:
+            raise AssertionError(f"in the case {case}") from error
+
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(call, cases))
 
 
 def state_of(pid):
