@@ -57,6 +57,31 @@ def test_down_port(cluster):
     assert "R00:rxe1 on node0 is not active: port 1 is DOWN" in ranks[0].out + ranks[0].err
 
 
+def test_port_down_in_mid_transfer(cluster):
+    line = "2 1 (R0C0->R0I0.0->R1C0) (R0C0->R0I1.1->R1C0)"
+    with cluster.slow_receivers(2, [(1, 0)]):
+        steps = cluster.start("cmdline", "8M", line, env=QUICK | {"NUM_WARMUPS": 0})
+        cluster.wait_for_traffic((1, 0))
+        with cluster.port_down((1, 0)):
+            ranks = lab.finish(steps)
+
+    lab.expect_status(ranks, 1)
+    assert re.search(r"Transfer 0: .* from node0 rxe0 .* to node1 rxe0 ", errors(ranks[0]))
+    assert ranks[0].lines("[WARN] node1 rxe0 reported the event 'port error'")
+    assert "rxe1" not in errors(ranks[0])
+
+
+@pytest.mark.parametrize("limit", ["262144:", "262144"], ids=["soft", "hard"])
+def test_low_locked_memory_limit(cluster, limit):
+    launcher = ("prlimit", f"--memlock={limit}", "setpriv", "--bounding-set=-ipc_lock")
+    ranks = cluster.run("nicp2p", "512K", env=QUICK | {"NIC_PAIRS": "rail"}, launcher=launcher)
+
+    lab.expect_status(ranks, 0 if limit.endswith(":") else 2)
+    if not limit.endswith(":"):
+        assert [pair["status"] for pair in lab.pairs(ranks[0]).values()] == ["resource"] * 4
+        assert re.search(r"cannot register 524288 bytes.* 262144 .*ulimit -l", errors(ranks[0]))
+
+
 def test_small_mtu_inside_the_switch(cluster):
     behind = (1, 1)
     with cluster.switch_mtu(1500, behind):

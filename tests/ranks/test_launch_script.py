@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -158,7 +159,11 @@ def start_sweep(launcher, **options):
 
 
 def assert_sweep_is_saved_and_over(launcher):
-    wait_for(lambda: not ranks_below(launcher.sshd.pid, product.EXECUTABLE))
+    def is_in_its_directory(path):
+        with suppress(OSError):
+            return path.readlink() == launcher.dir
+
+    wait_for(lambda: not any(map(is_in_its_directory, Path("/proc").glob("[0-9]*/cwd"))))
     document = json.loads((launcher.dir / "run.json").read_text())
     assert document["errors"] and [test["status"] for test in document["tests"][:2]] == ["ok"] * 2
 

@@ -100,7 +100,8 @@ def stop_a_rank(comm, victim):
                          "exchange=9", without=victim, TB_TIMEOUT_SEC=timeout)
     verdict = f"ranks: {name(victim)} has been silent for {timeout} s (TB_TIMEOUT_SEC)"
     assert statuses.isdisjoint({0, 2})
-    assert errors(text) == {rank: verdict for rank in range(4) if rank != victim}
+    # Open MPI continues a rank before it kills it, so that one may say it too.
+    assert {victim: verdict} | errors(text) == dict.fromkeys(range(4), verdict), text
 
 
 def test_a_stopped_rank_is_named_and_no_other():
