@@ -143,11 +143,3 @@ def test_envvars_lists_the_front_end_before_the_library():
     assert names == sorted(names, key=lambda name: name.startswith("TB_"))
     assert len(set(names)) == len(names)
     assert {"NIC_TRAFFIC_CLASS", "OUTPUT_JSON", "TB_JOB_TOKEN"} < set(names)
-
-
-def test_the_manual_holds_the_table():
-    page = (product.SOURCE_DIR / "docs/environment.md").read_text()
-    rows = product.run("envvars", "--markdown").out.splitlines()
-    assert len(rows) > 60
-    missing = [row for row in rows if row not in page.splitlines()]
-    assert not missing, "paste the output of `TransferBench envvars --markdown` into the page"

@@ -75,7 +75,21 @@ def test_variables_and_functions_exist():
 def test_the_table_of_variables_is_the_programs():
     table = re.search(r"^\| Variable \| Default \| Same.*?\n(?=\n)", PAGES["docs/environment.md"],
                       re.MULTILINE | re.DOTALL)[0]
-    assert table == product.run("envvars", "--markdown").out
+    assert table == product.run("envvars", "--markdown").out, "paste that output into the page"
+
+
+def test_the_presets_variables_and_their_defaults_are_the_programs():
+    defaults = {(name, default) for preset in product.preset_names()
+                for name, default in product.variables(preset, "--help").items()}
+    names = {name for name, _ in defaults}
+    pages = ("presets", "presets-nic", "nicp2p", "qualify", "qos")
+    text = "".join(PAGES[f"docs/{page}.md"] for page in pages)
+    assert sorted(name for name in names if not re.search(f"`{name}[`=]", text)) == []
+
+    # As in "| `NUM_GROUPS` | 1 |" and "`UNROLLS` [1,2]".
+    stated = re.findall(r"`(\w+)`(?: \| | \[)([-\d,.]+)(?: \||\])", text)
+    assert len(stated) > 60
+    assert [pair for pair in stated if pair[0] in names and pair not in defaults] == []
 
 
 def test_each_message_is_in_the_source():

@@ -29,16 +29,12 @@ NIC_PRESETS = ["nicp2p", "nicrings", "nica2a"]
 OTHER_PRESETS = ["a2a_n", "qualify", "nicqos", "fabric", "report", "envvars", "help", "presets"]
 
 
-def variables_of(*args):
-    return re.findall(r"^ ([A-Z_0-9]+) +- ", product.run(*args).out, re.MULTILINE)
-
-
 def checked(outcome):
     """The saved run, whose preset settings are named as the manual says."""
     document = outcome.json
     result_schema.check(document)
     if own := (document["settings"] or {}).get("preset"):
-        variables = variables_of(document["command"]["name"], "--help")
+        variables = product.variables(document["command"]["name"], "--help")
         assert set(own) == {re.sub("_(.)", lambda found: found[1].upper(), name.lower())
                             for name in variables}
     return document
@@ -72,12 +68,11 @@ def test_the_page_names_every_key_of_the_schema():
 def test_each_common_variable_is_the_title_of_its_setting():
     titles = [part["title"] for part in objects_in(SCHEMA["definitions"]["settings"])
               if "title" in part]
-    assert sorted([*titles, "TB_JOB_TOKEN"]) == sorted(variables_of("envvars"))
+    assert sorted([*titles, "TB_JOB_TOKEN"]) == sorted(product.variables("envvars"))
 
 
 def test_no_preset_is_left_out_here():
-    names = re.findall(r"^ ([a-z]\w*) +\| ", product.run("presets").out, re.MULTILINE)
-    assert sorted(names) == sorted([*GPU_PRESETS, *NIC_PRESETS, *OTHER_PRESETS])
+    assert sorted(product.preset_names()) == sorted([*GPU_PRESETS, *NIC_PRESETS, *OTHER_PRESETS])
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")

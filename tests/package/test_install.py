@@ -22,18 +22,9 @@ def files_below(directory):
                   if not path.is_dir())
 
 
-def preset_names():
-    return re.findall(r"^ ([a-z]\w*) +\| ", product.run("presets").out, re.MULTILINE)
-
-
-def variables_in(text):
-    return set(re.findall(r"^ ([A-Z_0-9]+) +- ", text, re.MULTILINE))
-
-
 def all_variables():
-    texts = [product.run("envvars").out,
-             *(product.run(name, "--help").out for name in preset_names())]
-    return variables_in("".join(texts))
+    return set(product.variables("envvars")).union(
+        *(product.variables(name, "--help") for name in product.preset_names()))
 
 
 @pytest.mark.parametrize("name", ["TransferBench", "TransferBenchCuda"])
@@ -71,6 +62,11 @@ def test_healthcheck_finds_its_limits(prefix):
                           program=prefix / "bin/TransferBench")
     [path] = re.findall(r"/\S+/healthcheck.limits", outcome.out)
     assert Path(path).resolve() == prefix / "share/transferbench/healthcheck.limits"
+
+
+def test_the_schema_is_installed(prefix):
+    assert (prefix / "share/transferbench/result.schema.json").read_text() == (
+        product.SOURCE_DIR / "share/result.schema.json").read_text()
 
 
 def test_nothing_leads_back_to_the_source_the_build_or_the_first_prefix(prefix):
@@ -126,7 +122,7 @@ def test_the_man_page_has_every_preset_and_variable(prefix):
                             prefix / "share/man/man1/TransferBench.1")
     assert (done.returncode, done.stderr) == (0, "")
     presets = done.stdout.split("\nPRESETS\n")[1].split("\nENVIRONMENT\n")[0]
-    assert re.findall(r"^   (\w+)", presets, re.MULTILINE) == preset_names()
+    assert re.findall(r"^   (\w+)", presets, re.MULTILINE) == product.preset_names()
     assert all_variables() - set(re.findall(r"^ {7}(\w+)", done.stdout, re.MULTILINE)) == set()
     assert "Traffic class byte of RoCE packets, 0 to 255 [0]" in done.stdout
 
@@ -143,7 +139,7 @@ def complete(prefix, *words):
 def test_completion(prefix):
     launch = ("LaunchTransferBench.sh", "a,b")
     assert complete(prefix, "TransferBench", "") == [
-        "cmdline", "dryrun", *preset_names(), "--help", "--version"]
+        "cmdline", "dryrun", *product.preset_names(), "--help", "--version"]
     assert complete(prefix, "TransferBenchCuda", "nicp") == ["nicp2p"]
     assert complete(prefix, "TransferBench", "inc") == ["incast.cfg"]
     assert complete(prefix, "TransferBench", "nicp2p", "--") == ["--help"]

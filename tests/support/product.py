@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -67,6 +68,15 @@ class Process:
 
 def run(*args, timeout=60, **options):
     return Process(args, **options).finish(timeout)
+
+
+def preset_names():
+    return re.findall(r"^ ([a-z]\w*) +\| ", run("presets").out, re.MULTILINE)
+
+
+def variables(*args):
+    """The default of each variable that a command such as `envvars` or `a2a --help` lists."""
+    return dict(re.findall(r"^ ([A-Z_0-9]+) +- .*?(?:\[([^[]*)\])?$", run(*args).out, re.MULTILINE))
 
 
 def free_port():
