@@ -36,7 +36,7 @@ def checkout(cluster):
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job[0].text)
 def test_in_the_lab(cluster, checkout, job):
     text = job[0].text
-    checkout.set_up({"NIC_WINDOW_SEC": 0.1, "NIC_LINE_RATE": "1G"} if "nicp2p" not in text else {})
+    checkout.set_up({"NIC_WINDOW_SEC": 0.1} if "nicqos" in text else {})
     outcomes = lab.finish([cluster.spawn(node, checkout.script(command.text))
                            for node, command in enumerate(job)])
 
