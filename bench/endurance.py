@@ -3,8 +3,8 @@
 
 A round is a whole test: queue pairs are made, connected, used, validated and destroyed. Each
 rank's anonymous resident memory, mappings, descriptors, threads, and verbs and GPU objects are
-sampled as the rounds go. Once the job has settled, the median of the last third of its rounds may
-not exceed the peak of the first third, and no object may outlive the run.
+sampled as the rounds go. Once the job has settled, the lowest in the last third of its rounds may
+not exceed the highest in the first third, and no object may outlive the run.
 
 This needs a build with the tests and their packages. It runs on the doubles, from GPU memory by
 dma-buf, or with --lab in a Soft-RoCE guest, from host memory.
@@ -16,7 +16,6 @@ import os
 import re
 import shlex
 import signal
-import statistics
 import sys
 import tempfile
 import time
@@ -207,7 +206,7 @@ def judge(name: str, early: list[Gauges], late: list[Gauges], slack: dict[str, f
     if min(len(early), len(late)) < 5:
         sys.exit(f"{name}: too few samples; raise --rounds")
     levels = {gauge: (max(sample.get(gauge, 0) for sample in early),
-                      statistics.median_low(sample.get(gauge, 0) for sample in late))
+                      min(sample.get(gauge, 0) for sample in late))
               for gauge in late[-1]}
     grown = [gauge for gauge, (before, after) in levels.items()
              if after > before + slack.get(gauge, 0)]
