@@ -34,8 +34,9 @@ MEMORY = "memory (KiB)"
 MEMORY_SLACK_KIB = 64
 STALL_SECONDS = 120
 SIZE = "4K"
+# glibc maps an arena at a thread's first allocation, which for a watcher may come at any time.
 COMMON: Settings = {"NUM_WARMUPS": 0, "NUM_ITERATIONS": 1, "NIC_TRAFFIC_CLASS": 128,
-                    "HIDE_ENV": 1}
+                    "HIDE_ENV": 1, "MALLOC_ARENA_MAX": 1}
 
 
 @dataclass
@@ -149,7 +150,8 @@ def nicp2p(_directory: Path, rounds: int, _memory: str) -> Job:
 def rsweep(directory: Path, rounds: int, _memory: str) -> Job:
     """GPU and CPU executors, with buffers of ever new sizes."""
     return Job(["rsweep", SIZE], rounds,
-               {"SWEEP_TEST_LIMIT": rounds, "SWEEP_MAX": 3, "SWEEP_RAND_BYTES": 1, "SWEEP_SEED": 1,
+               {"SWEEP_TEST_LIMIT": rounds + 20,  # A test that fails does not print its number.
+                "SWEEP_MAX": 3, "SWEEP_RAND_BYTES": 1, "SWEEP_SEED": 1,
                 "NUM_CPU_SE": 1, "NUM_GPU_SE": 1, "GFX_BLOCK_SIZE": 64, "CONTINUE_ON_ERROR": 1,
                 "SWEEP_FILE": directory / "sweep.cfg"}, num_ranks=1, failure=r"\[ERROR\]")
 

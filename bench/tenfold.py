@@ -148,7 +148,7 @@ CASES = {
     "matrix": Case(functools.partial(pair_tables, "matrix"), "hosts", (1, 64, 202), power=2),
     "list": Case(functools.partial(pair_tables, "list"), "hosts", (1, 40, 126), power=2),
     "saved-suite": Case(saved_suite, "tests", (1, 1000, 10_000)),
-    "saved-qualify": Case(saved_qualify, "hosts", (2, 102, 1020)),
+    "saved-qualify": Case(saved_qualify, "hosts", (2, 200, 2000)),
     "saved-nicp2p": Case(saved_nicp2p, "hosts", (1, 20, 63), power=2),
 }
 

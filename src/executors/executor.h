@@ -110,7 +110,7 @@ struct tb_executor_ops {
     void (*forget)(void *retained);
 };
 
-/** NULL for a kind that this release lacks. */
+/** NULL for EXE_NIC_NEAREST, which no route has. */
 const struct tb_executor_ops *tb_executor_ops_of(ExeType type);
 
 /** Adds a warning to the test's results. Not from `run`. */
