@@ -21,7 +21,7 @@ NOT_RUN = {
     r"^(scripts/(setup|quickstart)|sudo)\b": "installs on this machine",
     r"^(CC=hipcc )?make\b|^cmake -S \. -B build (&&|-DTB_)": BUILDS,
     r"^man ": "needs the page installed; tests/package/test_install.py formats it",
-    r"\bbench/": "a benchmark: it takes minutes, on an idle machine",
+    r"\bbench/|/made_up_survey ": "a benchmark: it takes minutes, on an idle machine",
     r"^gpu_check ": "needs a GPU; tests/doubles/test_gpu_kernels.py runs fewer cases on the double",
     r"\bscripts/hardware-check\b": "builds first; the files test_hardware_check.py run the rest",
     r"^scripts/roce-lab .* --pcap |^tcpdump ":
