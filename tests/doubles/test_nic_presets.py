@@ -184,3 +184,11 @@ def test_ranks_without_figures_print_none_and_exit_alike(tmp_path, preset):
     first, *others = fabric.run(preset, "4K", env=QUICK | {"SHOW_DETAILS": 1})
     assert first.status == 2 and " FAIL " in first.out
     assert all(rank.status == 2 and "│" not in rank.out for rank in others)
+
+
+def test_each_nic_saves_the_markings_that_it_used(tmp_path):
+    fabric = Fabric(tmp_path)
+    fabric.node(nic(), nic())
+    [outcome] = fabric.run("nicp2p", "16K", env={"NIC_TRAFFIC_CLASS": 96, "NIC_SERVICE_LEVEL": 3})
+    assert [(item["used"]["trafficClass"], item["used"]["serviceLevel"])
+            for item in outcome.json["nics"]] == [(96, 3)] * 2

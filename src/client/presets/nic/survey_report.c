@@ -181,7 +181,7 @@ static json_t *usage_to_json(const struct tb_nic_usage *usage)
     if (usage->max_mtu_bytes == 0)
         return json_null();
     // clang-format off
-    return json_pack("{ss ss so si si si so si}",
+    return json_pack("{ss ss so si si si so so}",
                      "srcRegistration", tb_registration_name(usage->registrations[TB_SIDE_SRC]),
                      "dstRegistration", tb_registration_name(usage->registrations[TB_SIDE_DST]),
                      "gid", tb_json_gid(&usage->gid),
