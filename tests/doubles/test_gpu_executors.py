@@ -6,7 +6,7 @@ import time
 import pytest
 
 from support import doubles, gpu_double, product
-from support.gpu_double import MAY_LEAK, cuda, hip
+from support.gpu_double import cuda, hip
 
 LAUNCHES = ("hipModuleLaunchKernel", "cuLaunchKernel")
 QUICK = {"NUM_WARMUPS": 0, "NUM_ITERATIONS": 1, "HIDE_ENV": 1}
@@ -318,7 +318,7 @@ def test_later_tests_reuse_streams_events_and_kernels(run, gpus):
     (hip, "transfers", "G0"), (hip, "transfers", "D0.3"), (cuda, "transfers", "D0"),
     (cuda, "always", "G0")])
 def test_a_gpu_that_never_finishes_is_named_at_the_deadline(run, gpus, hangs, executor):
-    done = run(gpus(hangs=hangs), f"1 1 (G0 {executor} G0)", TB_GPU_TIMEOUT_SEC=0.2, **MAY_LEAK)
+    done = run(gpus(hangs=hangs), f"1 1 (G0 {executor} G0)", TB_GPU_TIMEOUT_SEC=0.2)
     assert done.outcome.status == 1
     assert "GPU 0 (0000:0a:00.0) is still busy after" in done.text
     assert not done.log.violations()
@@ -327,8 +327,7 @@ def test_a_gpu_that_never_finishes_is_named_at_the_deadline(run, gpus, hangs, ex
 @pytest.mark.parametrize("executor, hangs", [("G0", "never"), ("D0", "never"), ("G0", "transfers")])
 def test_an_interrupt_ends_endless_or_stuck_work(tmp_path, executor, hangs):
     log = doubles.Log(tmp_path)
-    env = doubles.combine(hip(fast=True, hangs=hangs), log.settings, MAY_LEAK,
-                          {"NUM_SUBITERATIONS": 0})
+    env = doubles.combine(hip(fast=True, hangs=hangs), log.settings, {"NUM_SUBITERATIONS": 0})
     process = product.Process(["cmdline", "64M", f"1 1 (G0 {executor} G0)"], env)
     deadline = time.monotonic() + 30
     while not log.calls("hipEventRecord") and time.monotonic() < deadline:

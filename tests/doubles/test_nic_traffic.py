@@ -76,6 +76,7 @@ def test_byte_offset_moves_the_data_within_the_region(tmp_path, read, offset):
 
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30,
                     reason="needs 12 GiB of memory")
+@pytest.mark.no_sanitizer("it takes several times as long, and as much memory")
 def test_a_transfer_above_4_gib(tmp_path):
     fabric = two_nodes(tmp_path)
     num_bytes = (4 << 30) + 4

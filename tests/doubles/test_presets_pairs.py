@@ -88,7 +88,7 @@ def test_p2p_goes_on_past_a_pair_without_peer_access(tmp_path):
 
 
 def test_a_gpu_that_hangs_ends_in_fail_cells():
-    env = QUICK | gpu_double.hip(2, {1: {"hangs": "transfers"}}, cus=8) | gpu_double.MAY_LEAK
+    env = QUICK | gpu_double.hip(2, {1: {"hangs": "transfers"}}, cus=8)
     outcome = product.run("podp2p", "16K", env=env | {"TB_GPU_TIMEOUT_SEC": 2, "P2P_MODE": 1})
     assert outcome.status == 2
     assert [[cell == "FAIL" for cell in row] for row in rounded(section(outcome, "┌", "└"))] == [

@@ -47,6 +47,7 @@ def test_every_byte_arrives_and_the_exit_status_survives(comm):
     assert "[WARN]" not in text
 
 
+@pytest.mark.no_sanitizer("it measures memory")
 def test_256_ranks_and_no_copy_for_each_receiver():
     actions = ("barrier=5", "exchange=8", "report@0", "allgather=2000", "report@0")
     statuses, text = run("socket", 256, *actions)

@@ -19,9 +19,6 @@ DIRECTORY = doubles.BUILD_DIR / "gpu"
 
 LINK_PCIE, LINK_XGMI = 2, 4
 
-# An abandoned GPU's memory is not freed, which a build with sanitizers would report.
-MAY_LEAK = {"ASAN_OPTIONS": "detect_leaks=0"}
-
 COMMON = {
     "peers": 0xFF,            # a bit for each GPU that it can reach
     "dmabuf": True,

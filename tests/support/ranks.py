@@ -10,7 +10,7 @@ from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from support import product
+from support import product, sanitizers
 
 DRIVER = product.BUILD_DIR / "ranks_driver"
 HOST = socket.gethostname().split(".")[0]
@@ -26,8 +26,7 @@ MPI_SETTINGS = {
     "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
     "OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_odls_base_sigkill_timeout": 0, "UCX_TLS": "self,sm",
-    "UCX_MEM_EVENTS": "no",  # its hooks on mmap clash with those of the sanitizers
-}
+} | sanitizers.mpi_settings()
 
 
 def mpirun(mpi, num_ranks):

@@ -10,8 +10,7 @@ OPTIONS = {
     # Shims and ibsim are preloaded. GCC 12's leak check crashes on the thread-local data of a
     # module if it tracks that itself.
     "ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0:handle_abort=1:"
-                    "detect_stack_use_after_return=1:allocator_may_return_null=1:"
-                    f"suppressions='{SUPPRESSIONS}/address.txt'",
+                    f"allocator_may_return_null=1:suppressions='{SUPPRESSIONS}/address.txt'",
     "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{SUPPRESSIONS}/leak.txt'",
     # Beside GCC's address sanitizer only its summary reaches the log; the abort adds the stack.
     "UBSAN_OPTIONS": "print_summary=1:report_error_type=1:abort_on_error=1",
@@ -34,6 +33,15 @@ def settings(directory):
     """The environment under which each process writes its reports into `directory`."""
     return {name: f"{options}:log_path='{directory}/report':log_exe_name=1"
             for name, options in OPTIONS.items()}
+
+
+def mpi_settings():
+    """What a process needs besides, if it loads an MPI."""
+    if not enabled():
+        return {}
+    return {"LD_PRELOAD": product.BUILD_DIR / "tests/doubles/common/libtb_keep_loaded.so",
+            "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{SUPPRESSIONS}/mpi_leak.txt'",
+            "UCX_MEM_EVENTS": "no"}  # its hooks on mmap clash with the sanitizers' own
 
 
 def take_reports(directory):

@@ -219,9 +219,7 @@ hsa_status_t hsa_signal_create(hsa_signal_value_t initial_value, uint32_t num_co
     CALL("value=%ld", (long)initial_value);
     if (num_consumers > 0 && consumers == NULL)
         return answer(SIM_REFUSE("the consumers are missing"));
-    created = calloc(1, sizeof *created);
-    if (created == NULL)
-        return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+    created = sim_new_object(sizeof *created);
     created->value = initial_value;
     signal->handle = (uint64_t)created;
     double_count("HSA signal", 1);

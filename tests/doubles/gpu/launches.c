@@ -77,9 +77,7 @@ enum sim_result sim_load_module(const void *image, struct sim_module **module)
     } else if (!fatbin_fits(image, strtoul(arch + strlen("sm_"), NULL, 10))) {
         return SIM_NO_CODE;
     }
-    *module = calloc(1, sizeof **module);
-    if (*module == NULL)
-        return SIM_NO_MEMORY;
+    *module = sim_new_object(sizeof **module);
     (*module)->gpu = sim_current();
     double_count("GPU module", 1);
     return SIM_OK;

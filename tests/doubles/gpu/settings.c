@@ -112,3 +112,30 @@ bool sim_can_reach(int gpu, int peer)
 {
     return gpu != peer && (sim.gpus[gpu].peers >> peer & 1) != 0;
 }
+
+static bool any_gpu_hangs(void)
+{
+    for (int gpu = 0; gpu < sim.num_gpus; gpu++) {
+        if (strcmp(sim.gpus[gpu].hangs, "never") != 0)
+            return true;
+    }
+    return false;
+}
+
+void *sim_new_object(size_t size)
+{
+    static void **held;
+    static size_t num_held;
+    void *object = calloc(1, size);
+    SIM_LOCKED;
+
+    if (object == NULL)
+        abort();
+    if (any_gpu_hangs()) {
+        held = reallocarray(held, num_held + 1, sizeof *held);
+        if (held == NULL)
+            abort();
+        held[num_held++] = object;
+    }
+    return object;
+}

@@ -63,6 +63,12 @@ int sim_num_gpus(const char *runtime);
 enum sim_result sim_check_gpu(int gpu);
 bool sim_can_reach(int gpu, int peer);
 
+/**
+ * Zeroed memory for free(). Where a GPU hangs, its user must not destroy anything, so the
+ * simulation keeps hold of each object as a runtime does, and a leak check passes them by.
+ */
+void *sim_new_object(size_t size);
+
 /** Holds the one lock, which is recursive, until the end of the enclosing block. */
 #define SIM_LOCKED __attribute__((cleanup(sim_unlock), unused)) const int sim_held = sim_lock()
 int sim_lock(void);

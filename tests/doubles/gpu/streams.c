@@ -35,15 +35,6 @@ struct sim_work {
 
 static struct sim_stream *streams;
 
-static void *allocate(size_t size)
-{
-    void *object = calloc(1, size);
-
-    if (object == NULL)
-        abort();
-    return object;
-}
-
 enum sim_result sim_create_stream(const uint32_t *cu_mask, unsigned num_words,
                                   struct sim_stream **stream)
 {
@@ -52,7 +43,7 @@ enum sim_result sim_create_stream(const uint32_t *cu_mask, unsigned num_words,
     SIM_TRY(sim_check_gpu(sim_current()));
     if (num_words > SIM_MASK_WORDS)
         return SIM_REFUSE("a CU mask of %u words", num_words);
-    *stream = allocate(sizeof **stream);
+    *stream = sim_new_object(sizeof **stream);
     (*stream)->gpu = sim_current();
     for (unsigned i = 0; i < SIM_MASK_WORDS; i++)
         (*stream)->cu_mask[i] = num_words == 0 ? UINT32_MAX : i < num_words ? cu_mask[i] : 0;
@@ -168,7 +159,7 @@ static enum sim_result check_selected(const struct sim_stream *stream)
 static enum sim_result queue(struct sim_stream *stream, struct sim_work work)
 {
     SIM_LOCKED;
-    struct sim_work *queued = allocate(sizeof *queued);
+    struct sim_work *queued = sim_new_object(sizeof *queued);
 
     *queued = work;
     if (stream->first == NULL) {
@@ -190,7 +181,7 @@ enum sim_result sim_queue_launch(struct sim_stream *stream, const struct sim_lau
 enum sim_result sim_create_event(struct sim_event **event)
 {
     SIM_TRY(sim_check_gpu(sim_current()));
-    *event = allocate(sizeof **event);
+    *event = sim_new_object(sizeof **event);
     (*event)->gpu = sim_current();
     double_count("GPU event", 1);
     return SIM_OK;
