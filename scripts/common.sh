@@ -52,10 +52,15 @@ find_cuda() {
 }
 
 # Configures $build with the tests and every SDK at hand, and builds it.
-build_with_tests() {
-    local sdk options=(-DTB_BUILD_TESTS=ON ${TB_WERROR:+"-DTB_WERROR=$TB_WERROR"})
+build_with_tests() { # CMAKE_OPTION...
+    local sdk options=(-DTB_BUILD_TESTS=ON ${TB_WERROR:+"-DTB_WERROR=$TB_WERROR"} "$@")
     if sdk=$(find_rocm); then options+=("-DROCM_PATH=$sdk"); fi
     if sdk=$(find_cuda); then options+=("-DCUDAToolkit_ROOT=$sdk"); fi
     cmake -S "$root" -B "$build" "${options[@]}"
     cmake --build "$build" --parallel "$(nproc)"
+}
+
+# Many tests mostly wait for a deadline, so more run at once than there are processors.
+run_ctest() { # CTEST_OPTION...
+    ctest --test-dir "$build" --parallel $(($(nproc) + 2)) --output-on-failure --no-tests=error "$@"
 }
