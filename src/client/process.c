@@ -14,7 +14,7 @@
 /* Launchers and terminals often deliver one request twice in quick succession. */
 #define INSIST_AFTER_MSEC 2000
 
-volatile sig_atomic_t tb_stop_signal;
+_Atomic sig_atomic_t tb_stop_signal;
 
 static volatile int tb_paused;
 

@@ -6,7 +6,10 @@
 #include <stdbool.h>
 
 /** The signal that asked the program to stop, or 0. */
-extern volatile sig_atomic_t tb_stop_signal;
+extern _Atomic sig_atomic_t tb_stop_signal;
+
+/** The same for the library, which reads it atomically, since any thread may run the handler. */
+#define TB_STOP_FLAG ((const volatile sig_atomic_t *)&tb_stop_signal)
 
 /** Before anything is opened or printed. */
 void tb_process_prepare(void);

@@ -26,7 +26,7 @@ static tb_status open_context(struct tb_program *program, bool only_to_leave, st
     options.hooks.user = session;
     options.hooks.log = log_line;
     options.hooks.userIsReady = tb_process_user_is_ready;
-    options.hooks.stopRequested = &tb_stop_signal;
+    options.hooks.stopRequested = TB_STOP_FLAG;
     if (only_to_leave)
         options.ranks.timeoutSec = TB_MIN(options.ranks.timeoutSec, FAREWELL_SEC);
     if (tb_context_open(&options, &session->context, err) != TB_OK) {

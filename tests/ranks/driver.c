@@ -18,7 +18,7 @@ static int rank = -1, num_ranks, exit_status;
 
 static void request_stop(int signal_number)
 {
-    stop_requested = signal_number;
+    __atomic_store_n(&stop_requested, signal_number, __ATOMIC_RELAXED);
 }
 
 static void print_line(void *user, LogLevel level, const char *line)

@@ -49,7 +49,9 @@ void tb_subnet_close(struct tb_subnet *subnet)
 
 static tb_status check_stop(const struct tb_subnet *subnet, struct tb_error *err)
 {
-    if (subnet->stop_requested != NULL && *subnet->stop_requested != 0)
+    const volatile sig_atomic_t *stop = subnet->stop_requested;
+
+    if (stop != NULL && __atomic_load_n(stop, __ATOMIC_RELAXED) != 0)
         return tb_error_set(err, TB_ERR_INTERRUPTED, "interrupted while reading the subnet");
     return TB_OK;
 }

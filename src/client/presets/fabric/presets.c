@@ -129,7 +129,7 @@ static tb_status run(struct tb_session *session, void *settings, struct tb_error
                             session->argc > 1 ? session->argv[1] : "nothing");
     command->session = session;
     command->request.subnet = (struct tb_subnet_options){.timeout_sec = DEFAULT_TIMEOUT_SEC,
-                                                         .stop_requested = &tb_stop_signal};
+                                                         .stop_requested = TB_STOP_FLAG};
     TB_TRY(read_flags(action, session->argc - 1, session->argv + 1, &command->request, &wants_help,
                       err));
     if (wants_help)

@@ -133,7 +133,7 @@ tb_status tb_routes_read(struct tb_routes *routes, struct tb_session *session,
         return tb_error_no_memory(err);
     for (int nic = 0; nic < fleet->first_nic[1] && routes->problem.status == TB_OK; nic++) {
         const NicInfo *info = tb_roster_info(&fleet->roster, nic);
-        struct tb_subnet_options options = {info->name, info->port, DISCOVERY_SEC, &tb_stop_signal};
+        struct tb_subnet_options options = {info->name, info->port, DISCOVERY_SEC, TB_STOP_FLAG};
         struct tb_subnet *live;
         tb_status status;
 
