@@ -60,7 +60,7 @@ build_with_tests() { # CMAKE_OPTION...
     cmake --build "$build" --parallel "$(nproc)"
 }
 
-# Many tests mostly wait for a deadline, so more run at once than there are processors.
+# The tests of faults mostly wait for a deadline, so one more runs than there are processors.
 run_ctest() { # CTEST_OPTION...
-    ctest --test-dir "$build" --parallel $(($(nproc) + 2)) --output-on-failure --no-tests=error "$@"
+    ctest --test-dir "$build" --parallel $(($(nproc) + 1)) --output-on-failure --no-tests=error "$@"
 }

@@ -14,8 +14,7 @@ OPTIONS = {
     "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{SUPPRESSIONS}/leak.txt'",
     # Beside GCC's address sanitizer only its summary reaches the log; the abort adds the stack.
     "UBSAN_OPTIONS": "print_summary=1:report_error_type=1:abort_on_error=1",
-    "TSAN_OPTIONS": "allocator_may_return_null=1:atexit_sleep_ms=0:"
-                    f"suppressions='{SUPPRESSIONS}/thread.txt'",
+    "TSAN_OPTIONS": "allocator_may_return_null=1:atexit_sleep_ms=0",
 }
 
 # A process that is killed during its leak check, and a refused allocation that the caller sees.
@@ -41,6 +40,8 @@ def mpi_settings():
         return {}
     return {"LD_PRELOAD": product.BUILD_DIR / "tests/doubles/common/libtb_keep_loaded.so",
             "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{SUPPRESSIONS}/mpi_leak.txt'",
+            # MPI's use of hwloc's plug-ins takes over a second a rank under a sanitizer.
+            "HWLOC_PLUGINS_PATH": "/nonexistent",
             "UCX_MEM_EVENTS": "no"}  # its hooks on mmap clash with the sanitizers' own
 
 
