@@ -60,7 +60,6 @@ build_with_tests() { # CMAKE_OPTION...
     cmake --build "$build" --parallel "$(nproc)"
 }
 
-# The tests of faults mostly wait for a deadline, so one more runs than there are processors.
-run_ctest() { # CTEST_OPTION...
-    ctest --test-dir "$build" --parallel $(($(nproc) + 1)) --output-on-failure --no-tests=error "$@"
+run_ctest() { # NUM_AT_ONCE CTEST_OPTION...
+    ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$@"
 }

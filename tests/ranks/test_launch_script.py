@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from support import product, quick, stalls
+from support import product, sanitizers, quick, stalls
 from support.ranks import DRIVER, descendants, name, ranks_below, state_of, wait_for
 
 HOSTS = "127.0.0.1,localhost,127.0.0.1"
@@ -28,19 +28,21 @@ echo "from rank $TB_RANK"
 
 
 @pytest.fixture(scope="module")
-def sshd(tmp_path_factory):
+def sshd(tmp_path_factory, sanitizer_log):
     """The server, whose `tools` directory has an ssh that knows it, and no host but loopback."""
     home, port = tmp_path_factory.mktemp("ssh"), product.free_port()
     for key in ("host", "user"):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / key],
                        check=True)
     (home / "known").write_text("here " + (home / "host.pub").read_text())
+    logging = (f'"{name}={value}"' for name, value in sanitizers.settings(sanitizer_log).items())
     (home / "server").write_text(f"""ListenAddress 127.0.0.1:{port}
         HostKey {home}/host
         AuthorizedKeysFile {home}/user.pub
         PasswordAuthentication no
         KexAlgorithms curve25519-sha256
         StrictModes no
+        SetEnv {" ".join(logging)}
         PidFile none""")
     (home / "client").write_text(f"""Host stranger
         HostKeyAlias unknown
