@@ -52,6 +52,7 @@ find_cuda() {
 }
 
 # Configures $build with the tests and every SDK at hand, and builds it.
+# shellcheck disable=SC2120 # The options are optional.
 build_with_tests() { # CMAKE_OPTION...
     local sdk options=(-DTB_BUILD_TESTS=ON ${TB_WERROR:+"-DTB_WERROR=$TB_WERROR"} "$@")
     if sdk=$(find_rocm); then options+=("-DROCM_PATH=$sdk"); fi

@@ -13,7 +13,7 @@ class Report(pytest.fail.Exception):
 
 def pytest_addoption(parser):
     parser.addoption("--reports-only", action="store_true",
-                     help="let only a sanitizer's report fail a test, and not a rate that it spoils")
+                     help="let only a sanitizer's report fail a test, not a rate that it spoils")
 
 
 @pytest.hookimpl(hookwrapper=True)
