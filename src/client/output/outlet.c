@@ -56,10 +56,12 @@ bool tb_outlet_open(struct tb_outlet *outlet, const char *path, int flags)
     return false;
 }
 
-/* Also true if a write would fail. */
+/* Also true if a write would fail. Under ibsim, poll() hangs once a discovery is cut short. */
 static bool is_ready(const struct tb_outlet *outlet, int wait_ms)
 {
-    return poll(&(struct pollfd){.fd = outlet->fd, .events = POLLOUT}, 1, wait_ms) > 0;
+    const struct timespec wait = {.tv_nsec = wait_ms * 1000000L};
+
+    return ppoll(&(struct pollfd){.fd = outlet->fd, .events = POLLOUT}, 1, &wait, NULL) > 0;
 }
 
 size_t tb_outlet_write(struct tb_outlet *outlet, const char *data, size_t size)
