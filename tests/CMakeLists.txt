@@ -7,12 +7,11 @@ function(tb_names out)
     set(${out} "^(${patterns})$" PARENT_SCOPE)
 endfunction()
 
-set(in_lab "lab[.].*" ".*_in_lab")
 # These judge rates on links that are paced by the clock.
-tb_names(timed_tests ${in_lab} doubles.nicqos doubles.qualify fabric.traffic)
-# These are about the files that users get, or repeat on a large scale what other tests do.
-tb_names(never_sanitized ${in_lab} "(gpu|package)[.].*" doubles.gpu_ptx doubles.qualify_scale
-         unit.diagnosis_accuracy)
+tb_names(timed_tests "lab[.].*" doubles.nicqos doubles.qualify fabric.traffic)
+# These need the lab or a GPU, check the files that users get, or repeat others on a large scale.
+tb_names(never_sanitized "(lab|gpu|package)[.].*" ".*_in_lab" doubles.gpu_ptx
+         doubles.qualify_scale unit.diagnosis_accuracy)
 # Quick, and they show the optimised build at work on CPUs and GPUs.
 tb_names(run_both_ways "cli[.].*" doubles.clients "doubles.presets_.*")
 # Between them, these start every kind of thread, and end each in order and by a fault.
@@ -21,7 +20,7 @@ tb_names(threaded_tests sanitizers.canary unit.engine unit.team cli.cpu_executor
          doubles.nicqos fabric.cabling ranks.faults ranks.output_faults ranks.steps)
 # CTest starts these first, so that none is left to run alone at the end.
 tb_names(long_tests "ranks[.].*" doubles.qualify doubles.nic_faults doubles.gpu_executors
-         fabric.levels package.build no_sanitizer)
+         fabric.levels package.build ".*_in_lab" no_sanitizer)
 
 set(wanted_tests ".")
 set(unwanted_tests "^sanitizers[.]")
