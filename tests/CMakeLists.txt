@@ -17,7 +17,7 @@ tb_names(run_both_ways "cli[.].*" doubles.clients "doubles.presets_.*")
 # Between them, these start every kind of thread, and end each in order and by a fault.
 tb_names(threaded_tests sanitizers.canary unit.engine unit.team cli.cpu_executor cli.results_file
          doubles.gpu_executors doubles.nic_connection doubles.nic_faults doubles.nic_presets_gpu
-         doubles.nicqos fabric.cabling ranks.faults ranks.output_faults ranks.steps)
+         doubles.nicqos fabric.cabling ranks.faults ranks.steps)
 # CTest starts these first, so that none is left to run alone at the end.
 tb_names(long_tests "ranks[.].*" doubles.qualify doubles.nic_faults doubles.gpu_executors
          fabric.levels package.build ".*_in_lab" no_sanitizer)

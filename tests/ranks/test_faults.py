@@ -119,7 +119,10 @@ def test_only_rank_0_prints_under_mpirun(mpi):
 
 def refuse_setting(mpi, variable, value):
     with Job(mpi, 3, *TEST, env={variable: value}, program=product.EXECUTABLE) as job:
-        assert job.finish() == {1}
+        statuses = job.finish()
+        # Without MPI_Finalize, MPICH's launcher kills a rank that is slow to exit, and says so.
+        may_be_killed = (mpi, variable) == ("mpich", "TB_NIC_FILTER")
+        assert statuses == {1} or (may_be_killed and statuses == {signal.SIGKILL})
         assert job.text().count("[ERROR]") == job.text().count(f"[ERROR] {variable}") == 1
 
 

@@ -116,6 +116,7 @@ def test_a_rank_that_lives_but_makes_no_progress_learns_that_it_was_the_one(vict
     assert (statuses, errors(text)) == ({1}, dict.fromkeys(range(3), verdict))
 
 
+@pytest.mark.no_sanitizer("rank 0 must make 30 MB well within the timeout")
 def test_a_rank_that_stops_reading_is_named():
     with Job("socket", 3, "barrier", "report@2", "busy=0.5@0", "broadcast=30000000", "barrier",
              env={"TB_TIMEOUT_SEC": 2}) as job:

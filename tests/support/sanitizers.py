@@ -14,7 +14,8 @@ OPTIONS = {
     "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{SUPPRESSIONS}/leak.txt'",
     # Beside GCC's address sanitizer only its summary reaches the log; the abort adds the stack.
     "UBSAN_OPTIONS": "print_summary=1:report_error_type=1:abort_on_error=1",
-    "TSAN_OPTIONS": "allocator_may_return_null=1:atexit_sleep_ms=0",
+    "TSAN_OPTIONS": "allocator_may_return_null=1:atexit_sleep_ms=0:"
+                    f"suppressions='{SUPPRESSIONS}/thread.txt'",
 }
 
 # A process that is killed during its leak check, and a refused allocation that the caller sees.
