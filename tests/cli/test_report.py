@@ -60,6 +60,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, resave):
     (b"[]", "line 1, column 1: expected the '{'"),
     ('{"schema": 1}'.encode("utf-16"), "line 1, column 1: this is UTF-16"),
     (b'{"name": 1}', 'line 1, column 1: expected the key "schema"'),
+    (b'\xef{"schema": 1}', "line 1, column 1: expected the '{' that starts"),
     (b'\xef\xbb\xbf{"schema": 2, ?', "line 1, column 12: schema 2 needs a newer TransferBench"),
     (b'{"schema": "1"}', "line 1, column 12: expected a whole number"),
     (b'{"schema": 1,\r\n  "findings": 3}', 'line 2, column 15: expected a list for "findings"'),

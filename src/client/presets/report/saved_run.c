@@ -253,10 +253,14 @@ static tb_status read_key_and_member(struct reader *reader)
 static tb_status read_document(struct reader *reader)
 {
     static const struct place top = {1, 1};
+    static const char start[] = "the '{' that starts a file written by OUTPUT_JSON";
 
-    if (accept(reader, 0xEF) && accept(reader, 0xBB) && accept(reader, 0xBF))
+    if (accept(reader, 0xEF)) {
+        if (take(reader) != 0xBB || take(reader) != 0xBF)
+            return REFUSE(reader, top, "expected %s", start);
         reader->next = top;
-    TB_TRY(expect(reader, '{', "the '{' that starts a file written by OUTPUT_JSON"));
+    }
+    TB_TRY(expect(reader, '{', start));
     do
         TB_TRY(read_key_and_member(reader));
     while (accept(reader, ','));
