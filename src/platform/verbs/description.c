@@ -3,6 +3,17 @@
 
 #include <limits.h>
 
+/* Far above any port's or bus's figure, and safe to convert. */
+#define MAX_SYSFS_NUMBER 1e9
+
+/** The number that @p line starts with; 0, which stands for unknown, if it is no speed or count. */
+static double number_in(const char *line)
+{
+    double number = strtod(line, NULL);
+
+    return number > 0 && number <= MAX_SYSFS_NUMBER ? number : 0;
+}
+
 /* The nearest PCI function above the device, which for a sub-function is not its parent. */
 static void describe_pci(const struct tb_nic *nic, NicInfo *info)
 {
@@ -23,9 +34,9 @@ static void describe_pci(const struct tb_nic *nic, NicInfo *info)
         *slash = '\0';
     }
     info->pcieGigatransfers =
-        strtod(tb_sysfs_line(nic->info.sysfs_path, line, "device/current_link_speed"), NULL);
-    info->pcieLanes = (int)strtol(
-        tb_sysfs_line(nic->info.sysfs_path, line, "device/current_link_width"), NULL, 10);
+        number_in(tb_sysfs_line(nic->info.sysfs_path, line, "device/current_link_speed"));
+    info->pcieLanes =
+        (int)number_in(tb_sysfs_line(nic->info.sysfs_path, line, "device/current_link_width"));
 }
 
 /*
@@ -38,7 +49,7 @@ static double ethernet_megabits(const struct tb_nic *nic, int port)
     char netdev[TB_SYSFS_LINE_BYTES], line[TB_SYSFS_LINE_BYTES];
 
     tb_sysfs_line(nic->info.sysfs_path, netdev, "ports/%d/gid_attrs/ndevs/0", port);
-    return strtod(tb_sysfs_line(nic->info.sysfs_path, line, "device/net/%s/speed", netdev), NULL);
+    return number_in(tb_sysfs_line(nic->info.sysfs_path, line, "device/net/%s/speed", netdev));
 }
 
 /* Of one port of a bond. The codes come last: they stop at NDR unless all software is recent. */
@@ -54,8 +65,7 @@ static uint64_t rate_bits_per_sec(const struct tb_nic *nic, const NicInfo *info,
         megabits = ethernet_megabits(nic, info->port);
     if (megabits <= 0)
         megabits =
-            1e3 *
-            strtod(tb_sysfs_line(nic->info.sysfs_path, line, "ports/%d/rate", info->port), NULL);
+            1e3 * number_in(tb_sysfs_line(nic->info.sysfs_path, line, "ports/%d/rate", info->port));
     if (megabits > 0)
         return (uint64_t)(megabits * 1e6);
     return tb_port_bits_per_sec(port->width_code, port->speed_code);
@@ -64,12 +74,14 @@ static uint64_t rate_bits_per_sec(const struct tb_nic *nic, const NicInfo *info,
 static int forced_traffic_class(const struct tb_nic *nic, int port)
 {
     static const char prefix[] = "Global tclass=";
-    char line[TB_SYSFS_LINE_BYTES];
+    char line[TB_SYSFS_LINE_BYTES], *end;
+    unsigned long number;
 
     if (strncmp(tb_sysfs_line(nic->info.sysfs_path, line, "tc/%d/traffic_class", port), prefix,
                 strlen(prefix)) != 0)
         return -1;
-    return (int)strtol(line + strlen(prefix), NULL, 10);
+    number = strtoul(line + strlen(prefix), &end, 10);
+    return end > line + strlen(prefix) && number <= TB_MAX_TRAFFIC_CLASS ? (int)number : -1;
 }
 
 static int count_bond_members(const struct tb_nic *nic, const char *netdev)
