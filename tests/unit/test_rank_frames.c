@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "platform/ranks/hello.h"
+#include "platform/ranks/job.h"
 
 static struct tb_bytes encode(struct tb_frame frame)
 {
@@ -98,6 +99,20 @@ UNIT_TEST(a_hello_has_a_rank_of_the_job_and_a_printable_host)
     assert_int_equal(got.host[sizeof got.host - 1], '\0');
 }
 
+UNIT_TEST(an_end_without_words_still_names_a_cause)
+{
+    const ContextOptions options = tb_context_defaults();
+    struct tb_job job = {0};
+    struct tb_error err;
+
+    tb_job_init(&job, &options.ranks, &options.hooks);
+    assert_int_equal(tb_job_set_ranks(&job, 0, 2, &err), TB_OK);
+    tb_job_hear(&job, 1, &(struct tb_frame){.kind = TB_FRAME_END});
+    assert_int_equal(tb_job_keep_alive(&job, &err), TB_ERR_RANKS);
+    assert_string_equal(err.message, "rank 1 (host unknown) ended the job and gave no cause");
+    tb_job_release(&job);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -105,6 +120,7 @@ int main(void)
         cmocka_unit_test(a_length_is_judged_before_its_bytes_come),
         cmocka_unit_test(parts_stay_within_their_list_and_their_job),
         cmocka_unit_test(a_hello_has_a_rank_of_the_job_and_a_printable_host),
+        cmocka_unit_test(an_end_without_words_still_names_a_cause),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

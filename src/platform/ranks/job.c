@@ -174,7 +174,10 @@ void tb_job_hear(struct tb_job *job, int rank, const struct tb_frame *notice)
     peer->heard_ns = tb_clock_now_ns();
     if (notice->kind == TB_FRAME_END) {
         tb_frame_copy_text(notice->body, notice->size, verdict, sizeof verdict);
-        tb_job_end(job, "%s", verdict);
+        if (verdict[0] != '\0')
+            tb_job_end(job, "%s", verdict);
+        else
+            tb_job_end(job, "%s ended the job and gave no cause", tb_job_name(job, rank).text);
     } else if (notice->kind == TB_FRAME_LEAVE && peer->state == TB_PEER_PRESENT) {
         peer->state = TB_PEER_LEFT;
         if (job->num_left++ == 0) {
