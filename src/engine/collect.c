@@ -1,7 +1,7 @@
 /* Brings each rank's figures and notes together as one TestResults. */
 #include "engine/test.h"
+#include "tb_results_wire.h"
 #include "tb_summary.h"
-#include "tb_topology_wire.h"
 
 /* A rank's report is the number of its notes, the notes, then this for each active task. */
 struct task_record {
@@ -96,15 +96,6 @@ static tb_status read_series(struct tb_reader *reader, uint64_t num_bytes, size_
     return tb_reader_append(reader, num_bytes, series, err);
 }
 
-static bool accept_end(const Topology *topology, NicEnd *end)
-{
-    TB_END_TEXT(end->gid.netdev);
-    return end->rank >= 0 && end->rank < topology->numRanks && end->nic >= 0 &&
-           end->nic < topology->ranks[end->rank].numNics &&
-           (unsigned)end->registration <= REGISTRATION_MOVED &&
-           (unsigned)end->gid.type <= GID_TYPE_ROCE_V2;
-}
-
 static tb_status read_task(const struct tb_test *test, struct tb_reader *reader,
                            TestResults *results, double *executor_ms, struct tb_error *err)
 {
@@ -116,9 +107,7 @@ static tb_status read_task(const struct tb_test *test, struct tb_reader *reader,
     tb_status status;
 
     if (!tb_reader_take(reader, sizeof record, &record) || record.index < 0 ||
-        record.index >= results->numTfrResults ||
-        (record.link.known &&
-         !(accept_end(topology, &record.link.src) && accept_end(topology, &record.link.dst))))
+        record.index >= results->numTfrResults || !tb_results_accept_link(topology, &record.link))
         return malformed(err);
     result = &results->tfrResults[record.index];
     result->link = record.link;

@@ -26,6 +26,12 @@ static inline bool tb_is_index_or_none(int index, int count)
     return index >= -1 && index < count;
 }
 
+/** Any other byte in a bool would be true to one test and false to the next. */
+static inline bool tb_is_flag(const bool *flag)
+{
+    return *(const unsigned char *)flag <= 1;
+}
+
 static inline bool tb_topology_accept_gpu(const RankTopology *host, GpuInfo *gpu)
 {
     TB_END_TEXT(gpu->name);
@@ -38,10 +44,11 @@ static inline bool tb_topology_accept_gpu(const RankTopology *host, GpuInfo *gpu
             return false;
     }
     for (int peer = 0; peer < host->numGpus; peer++) {
-        if (gpu->links[peer].type > GPU_LINK_XGMI)
+        if (gpu->links[peer].type > GPU_LINK_XGMI || !tb_is_flag(&gpu->links[peer].peerAccess))
             return false;
     }
-    return tb_is_index_or_none(gpu->numaNode, host->numCpus);
+    return tb_is_flag(&gpu->largeBar) && tb_is_flag(&gpu->pageableAccess) &&
+           tb_is_index_or_none(gpu->numaNode, host->numCpus);
 }
 
 static inline bool tb_topology_accept_nic(const RankTopology *host, NicInfo *nic)
@@ -50,23 +57,28 @@ static inline bool tb_topology_accept_nic(const RankTopology *host, NicInfo *nic
     TB_END_TEXT(nic->pciBusId);
     TB_END_TEXT(nic->firmware);
     TB_END_TEXT(nic->portState);
+    TB_END_TEXT(nic->problem);
     TB_END_TEXT(nic->gid.netdev);
-    return (unsigned)nic->linkLayer <= LINK_LAYER_ETHERNET &&
+    return tb_is_flag(&nic->active) && tb_is_flag(&nic->dmabufSupported) &&
+           (unsigned)nic->linkLayer <= LINK_LAYER_ETHERNET &&
            (unsigned)nic->gid.type <= GID_TYPE_ROCE_V2 &&
            tb_is_index_or_none(nic->numaNode, host->numCpus) &&
            tb_is_index_or_none(nic->closestGpu, host->numGpus);
 }
 
-/** Ends every string, and tells whether every index stays inside its array. */
+/** Ends every string, and tells whether every flag is 0 or 1 and every index in its array. */
 static inline bool tb_topology_accept(RankTopology *host)
 {
-    bool is_sound = (unsigned)host->gpuRuntime <= GPU_RUNTIME_CUDA;
+    bool is_sound =
+        (unsigned)host->gpuRuntime <= GPU_RUNTIME_CUDA && tb_is_flag(&host->gpuUndriven);
 
     TB_END_TEXT(host->hostname);
     TB_END_TEXT(host->gpuProblem);
     TB_END_TEXT(host->nicProblem);
-    for (int cpu = 0; cpu < host->numCpus; cpu++)
+    for (int cpu = 0; cpu < host->numCpus; cpu++) {
         TB_END_TEXT(host->cpus[cpu].name);
+        is_sound = is_sound && tb_is_flag(&host->cpus[cpu].memoryAllowed);
+    }
     for (int gpu = 0; gpu < host->numGpus; gpu++)
         is_sound = is_sound && tb_topology_accept_gpu(host, &host->gpus[gpu]);
     for (int nic = 0; nic < host->numNics; nic++)

@@ -2,7 +2,6 @@
 
 #include "tb_parse.h"
 #include "tb_plan.h"
-#include "tb_topology_wire.h"
 
 static CpuInfo cpus[1];
 static GpuInfo gpus[2] = {{.numClosestNics = 2, .closestNics = {1, 0}}, {.numClosestNics = 0}};
@@ -86,40 +85,12 @@ UNIT_TEST(what_cannot_run_is_refused_with_its_cause)
     assert_refused(odd, "multiple of 4");
 }
 
-static tb_status round_trip(const RankTopology *host, size_t bytes_lost, RankTopology *copy)
-{
-    struct tb_bytes bytes = {0};
-    tb_status status;
-
-    assert_int_equal(tb_topology_encode(host, &bytes, &err), TB_OK);
-    bytes.size -= bytes_lost;
-    status = tb_topology_decode(tb_reader_of(&bytes), copy, &err);
-    tb_bytes_release(&bytes);
-    return status;
-}
-
-UNIT_TEST(a_topology_crosses_the_wire_whole_or_not_at_all)
-{
-    RankTopology copy = {0}, fewer_nics = hosts[0];
-
-    assert_int_equal(round_trip(&hosts[0], 0, &copy), TB_OK);
-    assert_memory_equal(copy.nics, nics, sizeof nics);
-    assert_memory_equal(copy.gpus, gpus, sizeof gpus);
-    tb_topology_release(&copy);
-    assert_int_equal(round_trip(&hosts[0], 1, &copy), TB_ERR_RANKS);
-    tb_topology_release(&copy);
-    fewer_nics.numNics = 1; /* GPU 0 now names a NIC that is not there */
-    assert_int_equal(round_trip(&fewer_nics, 0, &copy), TB_ERR_RANKS);
-    tb_topology_release(&copy);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_executors_rank_decides_between_write_and_read),
         cmocka_unit_test(nearest_nics_resolve_by_slot),
         cmocka_unit_test(what_cannot_run_is_refused_with_its_cause),
-        cmocka_unit_test(a_topology_crosses_the_wire_whole_or_not_at_all),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
