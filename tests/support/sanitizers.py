@@ -40,7 +40,8 @@ def mpi_settings():
     if not enabled():
         return {}
     return {"LD_PRELOAD": product.BUILD_DIR / "tests/doubles/common/libtb_keep_loaded.so",
-            "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{SUPPRESSIONS}/mpi_leak.txt'",
+            "LSAN_OPTIONS": "print_suppressions=0:malloc_context_size=2:"
+                            f"suppressions='{SUPPRESSIONS}/mpi_leak.txt'",
             # MPI's use of hwloc's plug-ins takes over a second a rank under a sanitizer.
             "HWLOC_PLUGINS_PATH": "/nonexistent",
             "UCX_MEM_EVENTS": "no"}  # its hooks on mmap clash with the sanitizers' own
