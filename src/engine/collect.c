@@ -96,6 +96,12 @@ static tb_status read_series(struct tb_reader *reader, uint64_t num_bytes, size_
     return tb_reader_append(reader, num_bytes, series, err);
 }
 
+/* A duration may be 0, where the clock could not resolve it. */
+static bool has_figures(const TransferResult *result)
+{
+    return result->avgDurationMsec > 0 || result->perIterMsec != NULL || result->perIterCUs != NULL;
+}
+
 static tb_status read_task(const struct tb_test *test, struct tb_reader *reader,
                            TestResults *results, double *executor_ms, struct tb_error *err)
 {
@@ -116,7 +122,7 @@ static tb_status read_task(const struct tb_test *test, struct tb_reader *reader,
     if (status == TB_OK)
         status =
             read_series(reader, record.per_iteration_cus_bytes, count * sizeof(CuSet), &cus, err);
-    if (status != TB_OK || result->status != TB_OK || result->avgDurationMsec > 0) {
+    if (status != TB_OK || result->status != TB_OK || has_figures(result)) {
         tb_bytes_release(&times);
         tb_bytes_release(&cus);
         return status;

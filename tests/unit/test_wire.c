@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "cluster.h"
+#include "engine/test.h"
 #include "tb_results_wire.h"
 
 static RankTopology copy;
@@ -77,6 +78,35 @@ UNIT_TEST(a_link_names_only_what_there_is)
     assert_false(tb_results_accept_link(topology, &link));
 }
 
+UNIT_TEST(of_two_reports_on_one_transfer_the_first_counts)
+{
+    const ContextOptions alone = tb_context_defaults();
+    const ConfigOptions config = tb_config_defaults();
+    struct tb_context context = {.topology = cluster_of(1, 0, 0)->topology};
+    double times_ms[] = {1, 2};
+    struct tb_task tasks[2] = {{0}};
+    struct tb_tally tallies[] = {{.per_iteration_ms = {(void *)&times_ms[0], sizeof(double), 0}},
+                                 {.per_iteration_ms = {(void *)&times_ms[1], sizeof(double), 0}}};
+    struct tb_test test = {.context = &context,
+                           .config = &config,
+                           .transfers = &(TransferList){&(Transfer){.numBytes = 4}, 1},
+                           .standings = &(struct tb_standing){0},
+                           .tasks = tasks,
+                           .task_tallies = tallies,
+                           .executors = &(struct tb_executor){.tasks = tasks, .num_tasks = 2},
+                           .executor_total_ms = &(double){0},
+                           .num_active_executors = 1,
+                           .num_timed_iterations = 1};
+    TestResults results = {0};
+    struct tb_error err;
+
+    assert_int_equal(tb_comm_open(&alone.ranks, &alone.hooks, &context.comm, &err), TB_OK);
+    assert_int_equal(tb_test_collect(&test, &results, &err), TB_OK);
+    assert_float_equal(results.tfrResults[0].perIterMsec[0], 1, 0);
+    tb_results_release(&results);
+    tb_comm_close(context.comm);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -84,6 +114,7 @@ int main(void)
         cmocka_unit_test(a_topology_with_a_flag_above_1_is_refused),
         cmocka_unit_test(a_nics_problem_ends_within_its_field),
         cmocka_unit_test(a_link_names_only_what_there_is),
+        cmocka_unit_test(of_two_reports_on_one_transfer_the_first_counts),
     };
     int num_failed = cmocka_run_group_tests(tests, NULL, NULL);
 
