@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from support import doubles, ethtool_double, nic_runs, product, verdicts
+from support import doubles, ethtool_double, gpu_double, hosts, nic_runs, product, verdicts
 from support.nic_presets import fabric_of
-from support.verbs_double import ROCE_V1, ROCE_V2, Node, nic
+from support.verbs_double import ROCE_V1, ROCE_V2, Fabric, Node, nic
 
 QUICK = {"NIC_WINDOW_SEC": 0.04, "NIC_TIMEOUT_SEC": 0.5, "NIC_QP_TIMEOUT": 8, "NIC_DSCP": 26}
 MEGABYTE = 10**6
@@ -224,6 +224,20 @@ def test_a_load_that_fails_is_a_finding(tmp_path):
     outcome = nicqos(cluster(tmp_path, {(1, 0): {"switch_mtu": 1024}}))
     assert verdicts.blamed(outcome) == ["unreachable pair 1 mlx5_0 tx"]
     assert column(outcome, "share") == [None, None]
+
+
+@pytest.mark.parametrize("nodes, faulty_rank, blamed", [
+    (3, 0, ["errors nic 0 mlx5_0 both"]),
+    (2, 1, ["errors pair 1 mlx5_0 tx", "errors pair 1 mlx5_1 tx"]),
+])
+def test_senders_on_one_host_are_no_proof_against_the_receiver(tmp_path, nodes, faulty_rank,
+                                                               blamed):
+    fabric = Fabric(tmp_path)
+    for rank in range(nodes):
+        fabric.node(*(nic(kept_from_gpus=rank == faulty_rank) for _ in range(2)),
+                    env=doubles.combine(hosts.Host(f"host{rank}").settings(tmp_path),
+                                        gpu_double.RUNTIMES["hip"](2)))
+    assert verdicts.blamed(nicqos(fabric)) == blamed
 
 
 @pytest.mark.parametrize("function, call", [

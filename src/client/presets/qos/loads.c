@@ -160,16 +160,25 @@ static tb_status run_all(struct tb_loads *loads, struct tb_error *err)
     return TB_OK;
 }
 
-/** Whether every load failed, with only the receiving port in common. */
+static bool is_link_failure(tb_status status)
+{
+    return status == TB_ERR_UNREACHABLE || status == TB_ERR_DEVICE || status == TB_ERR_PORT_DOWN;
+}
+
+/** Whether every load failed, with only the receiving port in common: not a sending host. */
 static bool receiver_failed(const struct tb_loads *loads)
 {
     const TestResults *results = &loads->session->results;
+    const struct tb_cluster_nic *nics = loads->fleet->cluster.nics;
+    const struct tb_cast *cast = &loads->contention->cast;
+    bool has_several_hosts = false;
 
     for (int i = 0; i < results->numTfrResults; i++) {
-        if (results->tfrResults[i].status == TB_OK)
+        if (!is_link_failure(results->tfrResults[i].status))
             return false;
+        has_several_hosts |= nics[cast->senders[i]].rank != nics[cast->senders[0]].rank;
     }
-    return loads->contention->cast.num_distinct_senders > 1;
+    return has_several_hosts;
 }
 
 static tb_status report_failure(const struct tb_loads *loads, int number,
@@ -183,7 +192,7 @@ static tb_status report_failure(const struct tb_loads *loads, int number,
         tb_finding_new(cluster, TB_SEVERITY_FAIL, is_unanswered ? "unreachable" : "errors",
                        tb_part_of(TB_PART_NIC, loads->contention->cast.receiver));
 
-    if (!is_unanswered && result->status != TB_ERR_DEVICE && result->status != TB_ERR_PORT_DOWN)
+    if (!is_link_failure(result->status))
         return tb_error_set(err, TB_ERR_UNSUPPORTED, "the load could not start: %.700s", cause);
     if (receiver_failed(loads)) {
         tb_finding_cite(&finding,
