@@ -5,7 +5,7 @@
 #include "platform/module.h"
 #include "tb_subnet.h"
 
-#define TB_FABRIC_VERSION 1
+#define TB_FABRIC_VERSION 2
 #define TB_LIDS_PER_BLOCK 64
 
 /** The local port that queries leave by. */

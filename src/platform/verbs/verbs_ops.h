@@ -8,7 +8,7 @@
 
 #include <errno.h>
 
-#define TB_VERBS_VERSION        1
+#define TB_VERBS_VERSION        2
 #define TB_VERBS_MAX_POLL_BATCH 64
 
 struct tb_verbs_device; /* a device context with its protection domain */
