@@ -23,9 +23,11 @@ struct tb_wheel {
     const struct tb_set *set;
     MemDevice *mem; /* that a memory field belongs to */
     int value;      /* -1 before its first */
+    bool is_folded; /* its first value is counted for all of them */
+    int weight;     /* combinations that the wheels up to this one stand for */
 };
 
-/** Goes through the combinations one at a time, so counting them allocates nothing. */
+/** Goes through the combinations in order, so counting them allocates nothing. */
 struct tb_odometer {
     const Topology *topology;
     const struct tb_description *description;
@@ -48,7 +50,7 @@ struct tb_expansion {
 static inline void tb_odometer_add(struct tb_odometer *odometer, enum tb_field field,
                                    const struct tb_set *set, MemDevice *mem)
 {
-    struct tb_wheel wheel = {field, set, mem, -1};
+    struct tb_wheel wheel = {field, set, mem, -1, false, 1};
 
     odometer->wheels[odometer->num_wheels++] = wheel;
     if (set->kind == TB_SET_OMITTED &&
@@ -89,6 +91,26 @@ static inline void tb_odometer_start(const Topology *topology,
     tb_odometer_add(odometer, TB_FIELD_SLOT, &exe->slots, NULL);
     tb_odometer_add(odometer, TB_FIELD_SUB_INDEX, &exe->sub_indices, NULL);
     tb_odometer_add(odometer, TB_FIELD_SUB_SLOT, &exe->sub_slots, NULL);
+}
+
+static inline bool tb_expand_is_short_form(const struct tb_exe_pattern *exe)
+{
+    return exe->type == EXE_NIC_NEAREST && exe->sub_indices.kind == TB_SET_OMITTED;
+}
+
+/** For counting: folds each wheel whose value cannot change what a later `*` means. */
+static inline void tb_odometer_fold(struct tb_odometer *odometer)
+{
+    bool star_follows = false;
+
+    if (tb_expand_is_short_form(&odometer->description->exe))
+        return; /* any combination may lack a NIC */
+    for (int i = odometer->num_wheels - 1; i >= 0; i--) {
+        struct tb_wheel *wheel = &odometer->wheels[i];
+
+        wheel->is_folded = !star_follows || wheel->field == TB_FIELD_MEM_INDEX;
+        star_follows |= wheel->set->kind == TB_SET_ALL;
+    }
 }
 
 /** The memory at a NIC Transfer's passive end: the destination's, unless it is a read. */
@@ -157,13 +179,23 @@ static inline tb_status tb_odometer_turn(const struct tb_odometer *odometer, str
 {
     int count = 1;
 
-    if (wheel->set->kind == TB_SET_LISTED) {
-        wheel->value = tb_set_next(wheel->set, odometer->ranges, wheel->value);
+    if (wheel->is_folded && wheel->value >= 0) {
+        wheel->value = -1;
         return TB_OK;
     }
     if (wheel->set->kind == TB_SET_ALL)
         TB_TRY(tb_odometer_count_all(odometer, wheel, &count, err));
-    wheel->value = wheel->value + 1 < count ? wheel->value + 1 : -1;
+    if (wheel->set->kind == TB_SET_LISTED)
+        wheel->value = tb_set_next(wheel->set, odometer->ranges, wheel->value);
+    else
+        wheel->value = wheel->value + 1 < count ? wheel->value + 1 : -1;
+
+    wheel->weight = wheel == odometer->wheels ? 1 : wheel[-1].weight;
+    if (wheel->is_folded && wheel->value >= 0) {
+        if (wheel->set->kind == TB_SET_LISTED)
+            count = tb_set_size(wheel->set, odometer->ranges);
+        wheel->weight = (int)TB_MIN((long long)wheel->weight * count, TB_MAX_TEST_TRANSFERS + 1);
+    }
     return TB_OK;
 }
 
@@ -259,11 +291,11 @@ static inline tb_status tb_odometer_emit(const struct tb_odometer *odometer,
     Transfer transfer = odometer->transfer;
     bool found = true;
 
-    if (exe->type == EXE_NIC_NEAREST && exe->sub_indices.kind == TB_SET_OMITTED)
+    if (tb_expand_is_short_form(exe))
         TB_TRY(tb_expand_nearest(odometer->topology, exe->indices.kind == TB_SET_OMITTED, &transfer,
                                  &found, err));
     expansion->num_dropped += !found;
-    expansion->num_transfers += found;
+    expansion->num_transfers += found ? odometer->wheels[odometer->num_wheels - 1].weight : 0;
     if (!found || expansion->transfers == NULL)
         return TB_OK;
     return tb_transfer_list_add(expansion->transfers, &transfer, err);
@@ -278,13 +310,16 @@ static inline tb_status tb_expand(const Topology *topology,
     struct tb_odometer odometer;
 
     tb_odometer_start(topology, description, ranges, &odometer);
+    if (expansion->transfers == NULL)
+        tb_odometer_fold(&odometer);
     while (odometer.turning >= 0) {
         struct tb_wheel *wheel = &odometer.wheels[odometer.turning];
         bool at_start = wheel->value < 0, is_last = odometer.turning == odometer.num_wheels - 1;
 
         TB_TRY(tb_odometer_turn(&odometer, wheel, err));
-        if ((wheel->value < 0 ? at_start : is_last) &&
-            ++expansion->num_combinations > TB_MAX_TEST_TRANSFERS)
+        if (wheel->value < 0 ? at_start : is_last)
+            expansion->num_combinations += wheel->weight;
+        if (expansion->num_combinations > TB_MAX_TEST_TRANSFERS)
             return tb_error_set(err, TB_ERR_INVALID,
                                 "the line expands to more than %d Transfers, the most in one test",
                                 TB_MAX_TEST_TRANSFERS);

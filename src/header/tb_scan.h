@@ -242,6 +242,16 @@ static inline tb_status tb_scan_set(struct tb_scanner *scan, const char *what, b
     return TB_OK;
 }
 
+/** The number of members of a listed set. */
+static inline int tb_set_size(const struct tb_set *set, const struct tb_range *all_ranges)
+{
+    int size = 0;
+
+    for (int i = set->first_range; i < set->first_range + set->num_ranges; i++)
+        size += all_ranges[i].last - all_ranges[i].first + 1;
+    return size;
+}
+
 /** The smallest member of a listed set that is above @p after, or -1. */
 static inline int tb_set_next(const struct tb_set *set, const struct tb_range *all_ranges,
                               int after)

@@ -288,6 +288,37 @@ static int draw(unsigned *seed, int bound)
     return rand_r(seed) % bound;
 }
 
+UNIT_TEST(counting_agrees_with_expanding)
+{
+    static const char *const ranks[] = {"", "R0", "R1", "R*", "R[0..1]"};
+    static const char *const mems[] = {"C0", "G*", "C*", "G[0,2..3]"};
+    static const char *const exes[] = {"C*",       "G[0,1].*", "D*.[1..3]", "I*.*",
+                                       "I0.[0,1]", "N**.**",   "N*"};
+    struct cluster *cluster = cluster_of(2, 3, 2);
+    unsigned seed = 1;
+
+    for (int i = 0; i < 2000; i++) {
+        struct tb_expansion counted = {0}, walked = {.transfers = &transfers};
+        char line[128];
+        struct tb_scanner scan = {line, NULL, 0, &err};
+        struct tb_description description;
+
+        cluster->topology.ranks[1].numGpus = draw(&seed, 4);
+        snprintf(line, sizeof line, "%s%s %s%s %s%s", ranks[draw(&seed, 5)], mems[draw(&seed, 4)],
+                 ranks[draw(&seed, 5)], exes[draw(&seed, 7)], ranks[draw(&seed, 5)],
+                 mems[draw(&seed, 4)]);
+        tb_transfer_list_release(&transfers);
+        assert_int_equal(tb_syntax_triplet(&scan, &description), TB_OK);
+        assert_int_equal(tb_expand(&cluster->topology, &description, scan.ranges, &counted, &err),
+                         TB_OK);
+        assert_int_equal(tb_expand(&cluster->topology, &description, scan.ranges, &walked, &err),
+                         TB_OK);
+        free(scan.ranges);
+        assert_int_equal(counted.num_transfers, transfers.count);
+        assert_int_equal(counted.num_combinations, walked.num_combinations);
+    }
+}
+
 static Transfer draw_transfer(unsigned *seed)
 {
     ExeType type = (ExeType)draw(seed, TB_NUM_EXE_TYPES);
@@ -396,6 +427,7 @@ int main(void)
         cmocka_unit_test(a_stray_field_is_warned_of_and_a_remark_is_not),
         cmocka_unit_test(errors_say_where_and_what_was_expected),
         cmocka_unit_test(the_expansion_is_bounded),
+        cmocka_unit_test(counting_agrees_with_expanding),
         cmocka_unit_test(a_test_as_a_line),
         cmocka_unit_test(random_tests_survive_a_round_trip),
         cmocka_unit_test(mutated_lines_are_refused_or_survive_a_round_trip),

@@ -45,10 +45,11 @@ static struct place place_of(const struct suite *suite, int line_number, size_t 
     return place;
 }
 
-static tb_status parse(struct tb_session *session, struct suite *suite, struct kept_line line,
-                       LineReport *report, struct tb_error *err)
+/** @param transfers NULL to check the line without expanding it */
+static tb_status parse(struct tb_session *session, const struct suite *suite, struct kept_line line,
+                       TransferList *transfers, LineReport *report, struct tb_error *err)
 {
-    if (tb_parse_line(session->topology, line.text, &suite->transfers, report, err) == TB_OK)
+    if (tb_parse_line(session->topology, line.text, transfers, report, err) == TB_OK)
         return TB_OK;
     tb_error_locate(err, "%s", place_of(suite, line.number, report->column).text);
     return err->status;
@@ -72,10 +73,14 @@ static tb_status check_line(struct tb_session *session, struct suite *suite, str
     struct kept_line *lines;
     LineReport report;
 
-    TB_TRY(parse(session, suite, line, &report, err));
-    if (report.kind == LINE_TEST && suite->transfers.count == 0)
-        return tb_error_set(err, TB_ERR_INVALID, "%s: %s",
-                            place_of(suite, line.number, report.column).text, report.warning);
+    TB_TRY(parse(session, suite, line, NULL, &report, err));
+    /* A test without a Transfer always has a warning. */
+    if (report.kind == LINE_TEST && report.warning != NULL) {
+        TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
+        if (suite->transfers.count == 0)
+            return tb_error_set(err, TB_ERR_INVALID, "%s: %s",
+                                place_of(suite, line.number, report.column).text, report.warning);
+    }
     if (report.warning != NULL)
         tb_session_warn(session, "%s: %s", place_of(suite, line.number, report.column).text,
                         report.warning);
@@ -86,6 +91,15 @@ static tb_status check_line(struct tb_session *session, struct suite *suite, str
         return tb_error_no_memory(err);
     lines[suite->num_lines++] = line;
     suite->lines = lines;
+    return tb_ranks_keep_alive(session->context, err);
+}
+
+static tb_status count_line(struct tb_session *session, struct suite *suite, struct kept_line line,
+                            struct tb_error *err)
+{
+    LineReport report;
+
+    TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
     if (report.kind == LINE_HEADING)
         return TB_OK;
     suite->num_tests += tb_line_count_tests(session, &suite->transfers);
@@ -94,11 +108,13 @@ static tb_status check_line(struct tb_session *session, struct suite *suite, str
     return tb_ranks_keep_alive(session->context, err);
 }
 
-static tb_status accept_suite(struct tb_session *session, const struct suite *suite,
-                              struct tb_error *err)
+/** Expands the lines only now that all are checked, so that a bad one is refused at once. */
+static tb_status accept_suite(struct tb_session *session, struct suite *suite, struct tb_error *err)
 {
     char summary[64];
 
+    for (int i = 0; i < suite->num_lines; i++)
+        TB_TRY(count_line(session, suite, suite->lines[i], err));
     if (suite->num_tests == 0)
         return tb_error_set(err, TB_ERR_INVALID,
                             "%s holds no test; a test looks like: 1 4 (C0->C0->C0)",
@@ -191,7 +207,7 @@ static tb_status run_line(struct tb_session *session, struct suite *suite, struc
     LineReport report;
     tb_status status;
 
-    TB_TRY(parse(session, suite, line, &report, err));
+    TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
     if (report.kind == LINE_HEADING) {
         if (session->table_style != TB_TABLE_CSV)
             tb_print("%s\n", strchr(line.text, '#'));
@@ -216,13 +232,14 @@ static tb_status run_suite(struct tb_session *session, void *settings, struct tb
 
 static tb_status configure_dryrun(struct tb_session *session, void *settings, struct tb_error *err)
 {
+    struct suite *suite = settings;
     struct kept_line line;
     LineReport report;
 
-    TB_TRY(join_words(session, settings, &line, err));
-    TB_TRY(parse(session, settings, line, &report, err));
+    TB_TRY(join_words(session, suite, &line, err));
+    TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
     if (report.warning != NULL)
-        tb_session_warn(session, "%s: %s", place_of(settings, line.number, report.column).text,
+        tb_session_warn(session, "%s: %s", place_of(suite, line.number, report.column).text,
                         report.warning);
     return TB_OK;
 }
