@@ -1,6 +1,8 @@
 """The record of a hardware check: each step's output, a summary, and the archive of both."""
 
+import os
 import re
+import sys
 import tarfile
 import time
 from collections import Counter
@@ -18,6 +20,14 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in text)
 
 
+def show(line: str) -> None:
+    """A terminal that hung up, or a `tee` that the same interrupt ended, must not cost the file."""
+    try:
+        print(printable(line), flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def ending(done: hosts.Done) -> str:
     if done.status == hosts.TIMED_OUT:
         return "out of time"
@@ -33,7 +43,7 @@ class CheckLog:
         return self.directory / f"{step}.{suffix}"
 
     def say(self, line: str) -> None:
-        print(printable(line), flush=True)
+        show(line)
         with self.path("summary", "txt").open("a", encoding="utf-8") as summary:
             print(printable(line), file=summary)
 

@@ -21,7 +21,7 @@ from typing import Any
 import gtt_watch
 import hosts
 import interleave
-from check_log import FAILED, PASSED, CheckLog
+from check_log import FAILED, PASSED, CheckLog, show
 
 BENCH_DIR = Path(__file__).resolve().parent
 SURVEY_SEC = 60
@@ -29,7 +29,9 @@ INTERRUPTED = 130
 
 SURVEY = {
     "system": "uname -srvm; cat /etc/os-release /proc/cmdline; ulimit -a; lscpu; lsmod",
-    "pci": "lspci -tv; lspci -nnvv | grep -E '^[0-9a-f]|LnkSta:|ACSCtl:|DevCtl:|Region'",
+    # Only root gets link speeds from lspci.
+    "pci": "lspci -tv; lspci -nnvv | grep -E '^[0-9a-f]|LnkSta:|ACSCtl:|DevCtl:|Region'; "
+           "grep -s . /sys/bus/pci/devices/*/*_link_*",
     "hwloc": "lstopo-no-graphics --disallowed --of xml",
     "rdma": "ibv_devinfo -v; rdma link; rdma system; ib_write_bw --version",
     "rocm": "cat /opt/rocm/.info/version /sys/module/amdgpu/version; rocminfo",
@@ -123,9 +125,9 @@ class Check:
         else:
             self.log.skip("nicp2p-gpu", "this needs a GPU on each machine")
         self.judge_fabric(active)
-        if active[0][0]["linkLayer"] == "infiniband":
+        if any(nic["linkLayer"] == "infiniband" for nic in active[0]):
             self.subnet()
-        self.perftest(active[0][0], active[1][0] if len(active) > 1 else active[0][-1], has_gpus)
+        self.perftest(*perftest_pair(active), has_gpus)
 
     def nics_on_gpu_memory(self, runtime: str) -> None:
         steps = {"nicp2p-gpu-write": 0, "nicp2p-gpu-read": 1}
@@ -190,6 +192,14 @@ class Check:
         return 0 if self.log.counts[PASSED] > passed_before else 2
 
 
+def perftest_pair(active: Sequence[Sequence[Any]]) -> tuple[Any, Any]:
+    """The fastest NIC and its like at the other end: the first may be a slow front-end NIC."""
+    source = max(active[0], key=lambda nic: nic["rateBitsPerSec"] or 0)
+    others = active[1] if len(active) > 1 else [nic for nic in active[0] if nic is not source]
+    return source, max(others or [source], key=lambda nic: [
+        nic[trait] == source[trait] for trait in ("linkLayer", "rateBitsPerSec", "name")])
+
+
 def describe(command: Sequence[object], settings: hosts.Settings) -> str:
     assignments = [f"{name}={shlex.quote(str(value))}" for name, value in settings.items()]
     return " ".join([*assignments, *(shlex.quote(str(word)) for word in command)])
@@ -233,7 +243,7 @@ def main() -> int:
             return INTERRUPTED
         finally:
             log.archive(options.output)
-            print(f"Send back {options.output}. It holds host names, addresses and device details.")
+            show(f"Send back {options.output}. It holds host names, addresses and device details.")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,13 @@ def stand_in(tmp_path, name, script):
     return {"PATH": f"{tmp_path}:{product.environment({})['PATH']}"}
 
 
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(product.SOURCE_DIR / "bench")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    return importlib.import_module("hardware_check")
+
+
 def test_a_machine_without_devices_is_no_pass(tmp_path):
     status, archive = check(tmp_path, Fabric(tmp_path).node().settings)
     assert status == 2
@@ -76,11 +83,8 @@ def test_a_gpu_that_corrupts_fails_and_the_later_steps_run(tmp_path):
     (521, 521, "dmabuf", "not run gpu-residence               a copy inside a GPU raises"),
     (9, 14, None, "not run gpu-residence               no NIC registered"),
 ])
-def test_buffers_that_leave_an_amd_gpu_fail(tmp_path, monkeypatch, capsys, copy_mib, nic_mib,
-                                            registration, expected):
-    monkeypatch.syspath_prepend(product.SOURCE_DIR / "bench")
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
-    script = importlib.import_module("hardware_check")
+def test_buffers_that_leave_an_amd_gpu_fail(tmp_path, monkeypatch, capsys, script, copy_mib,
+                                            nic_mib, registration, expected):
     monkeypatch.setattr(script.gtt_watch, "PCI_DEVICES", tmp_path)
     for gpu in ("0000:0a:00.0", "0000:0c:00.0"):
         (tmp_path / gpu).mkdir()
@@ -97,6 +101,30 @@ def test_buffers_that_leave_an_amd_gpu_fail(tmp_path, monkeypatch, capsys, copy_
     assert expected in capsys.readouterr().out
     assert f"0000:0c:00.0: 300 MiB before the NIC steps, at most {300 + nic_mib} MiB during" in (
         tmp_path / "gpu-residence.txt").read_text()
+
+
+def test_perftest_gets_two_like_nics_and_no_front_end(script):
+    def host(*nics):
+        return [{"name": f"mlx5_{index}", "linkLayer": layer, "rateBitsPerSec": rate}
+                for index, (layer, rate) in enumerate(nics)]
+
+    def pair(*hosts):
+        return [each["name"] for each in script.perftest_pair(hosts)]
+
+    front, back = ("ethernet", 100), ("infiniband", 400)
+    mixed = host(front, back, ("ethernet", 400), back, ("ethernet", None))
+    assert pair(mixed) == ["mlx5_1", "mlx5_3"]
+    assert pair(mixed, host(back, back)) == ["mlx5_1", "mlx5_1"]
+    assert pair(mixed, host(front, front, back)) == ["mlx5_1", "mlx5_2"]
+    assert pair(host(front)) == ["mlx5_0", "mlx5_0"]
+
+
+def test_the_file_is_written_though_the_screen_is_gone(tmp_path):
+    outcome = product.run(*QUICK, "--output", tmp_path / "a.tgz", program=SCRIPT,
+                          env=Fabric(tmp_path).node().settings,
+                          launcher=("sh", "-c", 'exec "$@" >/dev/full', "sh"))
+    assert (outcome.status, outcome.err) == (2, "")
+    assert Archive(tmp_path / "a.tgz").steps("passed") == {"topology"}
 
 
 def test_a_peer_that_cannot_be_reached_is_named_at_once(tmp_path):
