@@ -37,7 +37,7 @@ static void summarise_switches(struct qualify *self)
     if (cluster->num_cables > 0)
         tb_verdict_summarise(&self->verdict,
                              "Routes between %d leaf switches were traced; %lld more round(s) kept "
-                             "transfers off each other's cables.",
+                             "transfers off each other's cables and GPUs.",
                              cluster->num_switches, self->num_extra_rounds);
     else if (cluster->num_switches > 0)
         tb_verdict_summarise(&self->verdict, "The NICs are on %d switch(es).",
