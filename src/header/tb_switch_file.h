@@ -49,7 +49,7 @@ static inline void tb_switch_map_key(const char *name, char key[TB_WORD_BYTES])
     uint64_t guid = strtoull(name, &end, 16);
     size_t length = strspn(name, "0123456789.") == strlen(name) ? strlen(name) : strcspn(name, ".");
 
-    if (tb_text_starts_alike(name, "0x", 2) && *end == '\0') {
+    if (tb_text_starts_alike(name, "0x", 2) && end == name + length) {
         snprintf(key, TB_WORD_BYTES, "0x%" PRIx64, guid);
         return;
     }

@@ -48,6 +48,9 @@ UNIT_TEST(guids_match_however_they_are_spelt)
                      TB_OK);
     assert_string_equal(switch_of("0x2c90a"), "b");
     assert_string_equal(switch_of("0x2"), "c");
+    /* A host's domain is dropped first, even where the rest reads as a GUID. */
+    assert_int_equal(parse("SwitchName=a Nodes=0x0c.example.org\n"), TB_OK);
+    assert_string_equal(switch_of("0x0c"), "a");
 }
 
 UNIT_TEST(blocks_and_rings_count_as_switches)
