@@ -60,7 +60,8 @@ static inline char *fuzz_windows_form(const char *text)
     char *saved = tb_array_new(sizeof mark + 2 * strlen(text), 1), *end = saved;
 
     REQUIRE(saved != NULL);
-    if ((unsigned char)text[0] <= SCHAR_MAX) /* or it may have a mark already, or be UTF-16 */
+    /* Not a second mark, and none before what may pass for UTF-16. */
+    if (strstr(text, mark) == NULL && (unsigned char)text[0] <= SCHAR_MAX)
         end = stpcpy(end, mark);
     for (const char *at = text; *at != '\0'; at++) {
         if (*at == '\n' && (at == text || at[-1] != '\r'))
