@@ -256,7 +256,9 @@ static tb_status read_document(struct reader *reader)
     static const char start[] = "the '{' that starts a file written by OUTPUT_JSON";
 
     if (accept(reader, 0xEF)) {
-        if (take(reader) != 0xBB || take(reader) != 0xBF)
+        int second = take(reader), third = take(reader);
+
+        if (second != 0xBB || third != 0xBF)
             return REFUSE(reader, top, "expected %s", start);
         reader->next = top;
     }
