@@ -51,8 +51,9 @@ def test_a_dma_buf_holds_its_whole_buffer(tmp_path, runtime):
 
 
 def test_a_gpu_without_dma_buf_skips_that_check(tmp_path):
+    gpus = gpu_double.cuda(dmabuf=False)
     with pytest.raises(pytest.skip.Exception, match="offers no dma-buf"):
-        check(tmp_path, "export", 0, 1, gpu_double.cuda(dmabuf=False))
+        check(tmp_path, "export", 0, 1, gpus)
 
 
 @pytest.mark.parametrize("config, refusal", [

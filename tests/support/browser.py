@@ -34,7 +34,10 @@ class Page:
         self.driver = driver
 
     def open(self, path):
+        # A whole navigation even to the page that is shown, so nothing of the last test is left.
+        self.driver.get("about:blank")
         self.driver.get(path.as_uri())
+        assert self.driver.execute_script("return document.readyState") == "complete"
 
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
