@@ -17,7 +17,7 @@ BUILDS = "builds the whole product, as tests/package/test_build.py and test_inst
 NOT_RUN = {
     r"\b(PRESET|NAME|FILE|SIZE|GROUP|HOST0|NIC NIC|RUN\.json)\b(?!=)|DNAME=|^srun --mpi=\w+$":
         "a form with placeholders, or part of a command",
-    r"^(scripts/(test|lint|sanitize)|\.ci/run|ctest|pytest-3)\b": "runs these tests, or lint",
+    r"^(scripts/(test|lint|sanitize|fuzz)|\.ci/run|ctest|pytest-3)\b": "runs these tests, or lint",
     r"^(scripts/(setup|quickstart)|sudo)\b": "installs on this machine",
     r"^(CC=hipcc )?make\b|^cmake -S \. -B build (&&|-DTB_)": BUILDS,
     r"^man ": "needs the page installed; tests/package/test_install.py formats it",
