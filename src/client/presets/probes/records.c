@@ -127,7 +127,7 @@ tb_status tb_records_finish(struct tb_session *session, const struct tb_records 
     tb_session_set_json(session, "probes", json_incref(records->all));
     if (status == TB_OK)
         status = tb_ranks_broadcast(session->context, &verdict, err);
-    if (status == TB_OK && verdict.data[0] != 0)
+    if (status == TB_OK && (verdict.size != 1 || verdict.data[0] != 0))
         status = tb_error_reported(err, TB_ERR_DEVICE);
     tb_bytes_release(&verdict);
     return status;

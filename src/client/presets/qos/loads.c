@@ -17,6 +17,17 @@ enum moment {
     AFTER
 };
 
+static bool cast_is_in_range(const struct tb_loads *loads, const struct tb_cast *cast)
+{
+    int num_nics = loads->fleet->roster.num_nics;
+
+    for (int i = 0; cast->receiver >= 0 && i < loads->contention->classes->count; i++) {
+        if (cast->senders[i] < 0 || cast->senders[i] >= num_nics)
+            return false;
+    }
+    return cast->receiver < num_nics;
+}
+
 static tb_status share_cast(struct tb_loads *loads, struct tb_error *err)
 {
     struct tb_cast *cast = &loads->contention->cast;
@@ -28,7 +39,7 @@ static tb_status share_cast(struct tb_loads *loads, struct tb_error *err)
     if (status == TB_OK) {
         struct tb_reader reader = tb_reader_of(&bytes);
 
-        if (!tb_reader_take(&reader, sizeof *cast, cast))
+        if (!tb_reader_take(&reader, sizeof *cast, cast) || !cast_is_in_range(loads, cast))
             status = tb_error_set(err, TB_ERR_RANKS, "rank 0 is not running nicqos");
     }
     tb_bytes_release(&bytes);
