@@ -125,6 +125,17 @@ char *tb_text_file_next_line(struct tb_text_file *file)
     return line;
 }
 
+void tb_text_file_rewind(struct tb_text_file *file)
+{
+    char *start = (char *)file->bytes.data, *end = start + file->bytes.size - 1;
+
+    /* A NUL stands for each line's end. Only the LF of a CRLF is left. */
+    for (char *at = start + strlen(start); at < end; at += strlen(at))
+        *at = at[1] == '\n' ? '\r' : '\n';
+    file->next = start;
+    file->line_number = 0;
+}
+
 void tb_text_file_release(struct tb_text_file *file)
 {
     tb_bytes_release(&file->bytes);

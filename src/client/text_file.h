@@ -24,6 +24,9 @@ tb_status tb_text_file_read(struct tb_text_file *file, const char *path, struct 
 /** The next line without its end, which lasts as long as @p file; NULL after the last. */
 char *tb_text_file_next_line(struct tb_text_file *file);
 
+/** Starts again at the first line. @pre the last has been read */
+void tb_text_file_rewind(struct tb_text_file *file);
+
 void tb_text_file_release(struct tb_text_file *file);
 
 #endif

@@ -45,6 +45,7 @@ struct tb_expansion {
     int num_combinations;    /* those that gave nothing too, since they also take time */
     int num_dropped;         /* for want of a NIC near their memory */
     int num_transfers;
+    bool counts_only_combinations; /* which is quick even for the short forms of N */
 };
 
 static inline void tb_odometer_add(struct tb_odometer *odometer, enum tb_field field,
@@ -103,8 +104,6 @@ static inline void tb_odometer_fold(struct tb_odometer *odometer)
 {
     bool star_follows = false;
 
-    if (tb_expand_is_short_form(&odometer->description->exe))
-        return; /* any combination may lack a NIC */
     for (int i = odometer->num_wheels - 1; i >= 0; i--) {
         struct tb_wheel *wheel = &odometer->wheels[i];
 
@@ -310,7 +309,9 @@ static inline tb_status tb_expand(const Topology *topology,
     struct tb_odometer odometer;
 
     tb_odometer_start(topology, description, ranges, &odometer);
-    if (expansion->transfers == NULL)
+    /* With a short form, any combination may lack a NIC. */
+    if (expansion->counts_only_combinations ||
+        (expansion->transfers == NULL && !tb_expand_is_short_form(&description->exe)))
         tb_odometer_fold(&odometer);
     while (odometer.turning >= 0) {
         struct tb_wheel *wheel = &odometer.wheels[odometer.turning];
@@ -328,10 +329,10 @@ static inline tb_status tb_expand(const Topology *topology,
             continue;
         }
         tb_odometer_apply(&odometer, wheel);
-        if (is_last)
-            TB_TRY(tb_odometer_emit(&odometer, expansion, err));
-        else
+        if (!is_last)
             odometer.turning++;
+        else if (!expansion->counts_only_combinations)
+            TB_TRY(tb_odometer_emit(&odometer, expansion, err));
     }
     return TB_OK;
 }

@@ -28,6 +28,7 @@ struct tb_line_parser {
     bool advanced;
     int count;
     int num_subexecs; /* the line's in simple mode, the first description's in advanced mode */
+    bool is_skimming; /* looks only for errors */
 };
 
 static inline void tb_parse_warn(struct tb_line_parser *parser, const char *where,
@@ -88,7 +89,7 @@ static inline LineKind tb_parse_classify(struct tb_line_parser *parser)
     num_digits = strspn(scan->next, "0123456789");
     if (num_digits > 0 && strchr(TB_SCAN_WORD_ENDS, scan->next[num_digits]) != NULL)
         return LINE_TEST;
-    if (!tb_parse_looks_like_transfer(first))
+    if (parser->is_skimming || !tb_parse_looks_like_transfer(first))
         return LINE_IGNORED;
     lookalike = tb_lookalike_find(first, TB_MIN(strcspn(first, "#"), TB_PARSE_GLANCE_BYTES));
     if (lookalike != NULL)
@@ -203,7 +204,7 @@ static inline tb_status tb_parse_test(struct tb_line_parser *parser, const char 
                                       TransferList *transfers)
 {
     struct tb_scanner *scan = &parser->scan;
-    struct tb_expansion expansion = {transfers, 0, 0, 0};
+    struct tb_expansion expansion = {transfers, 0, 0, 0, parser->is_skimming};
 
     scan->next = start;
     TB_TRY(tb_scan_int(scan, "a Transfer count", TB_MAX_TEST_TRANSFERS, &parser->count));
@@ -217,24 +218,18 @@ static inline tb_status tb_parse_test(struct tb_line_parser *parser, const char 
         tb_scan_skip_separators(scan);
         TB_TRY(tb_parse_and_expand(parser, i, &expansion));
     }
-    tb_parse_warn_of_rest(parser);
+    if (!parser->is_skimming)
+        tb_parse_warn_of_rest(parser);
     return TB_OK;
 }
 
-/**
- * Replaces @p transfers with those of one line: none if it is not a test, or on failure.
- *
- * The whole line is checked and counted before any Transfer is stored. Devices that it names
- * outright need not exist. `numBytes` is 0 where the line gives no size.
- *
- * @param transfers NULL to check the line and store nothing
- */
-static inline tb_status tb_parse_line(const Topology *topology, const char *line,
-                                      TransferList *transfers, LineReport *report,
-                                      struct tb_error *err)
+static inline tb_status tb_parse_any(const Topology *topology, const char *line, bool is_skimming,
+                                     TransferList *transfers, LineReport *report,
+                                     struct tb_error *err)
 {
     const char *text = line + (strncmp(line, TB_BYTE_ORDER_MARK, 3) == 0 ? 3 : 0), *start;
-    struct tb_line_parser parser = {topology, text, {text, NULL, 0, err}, report, false, 0, 0};
+    struct tb_line_parser parser = {topology, text, {text, NULL, 0, err}, report, false,
+                                    0,        0,    is_skimming};
     tb_status status;
 
     memset(report, 0, sizeof *report);
@@ -254,6 +249,37 @@ static inline tb_status tb_parse_line(const Topology *topology, const char *line
             tb_transfer_list_release(transfers);
     }
     free(parser.scan.ranges);
+    return status;
+}
+
+/**
+ * Replaces @p transfers with those of one line: none if it is not a test, or on failure.
+ *
+ * The whole line is checked and counted before any Transfer is stored. Devices that it names
+ * outright need not exist. `numBytes` is 0 where the line gives no size.
+ *
+ * @param transfers NULL to check the line and store nothing
+ */
+static inline tb_status tb_parse_line(const Topology *topology, const char *line,
+                                      TransferList *transfers, LineReport *report,
+                                      struct tb_error *err)
+{
+    return tb_parse_any(topology, line, false, transfers, report, err);
+}
+
+/**
+ * Refuses a line that is malformed or past a limit, as tb_parse_line() would, but without going
+ * through its Transfers. So it does not find a short form of N on a rank that the job lacks.
+ *
+ * @param column of the error
+ */
+static inline tb_status tb_parse_skim(const Topology *topology, const char *line, size_t *column,
+                                      struct tb_error *err)
+{
+    LineReport report;
+    tb_status status = tb_parse_any(topology, line, true, NULL, &report, err);
+
+    *column = report.column;
     return status;
 }
 

@@ -190,3 +190,10 @@ def test_a_skipped_line_that_looks_like_a_test_is_warned_of(tmp_path, line, colu
     assert (outcome.status, read[0]) == (0, [[4096]])
     assert warning.startswith(f"[WARN] {path}, line 2, column {column}: this looks like a test, "
                               f"but is skipped because {cause}")
+
+
+def test_both_readings_of_a_suite_count_mixed_line_ends_alike(tmp_path):
+    start = f"\r\r\n\n\r\ufeff{quick.TEST}\r\n\r\n\n"
+    assert place_in(refusal("suite", save(tmp_path, start + "1 x\r\n"))) == (8, 3)
+    outcome, read = run_suite(save(tmp_path, start + "(C0->C0->C0)\r\n"))
+    assert ", line 8, column 1: this looks like a test" in outcome.out and read[0] == [[4096]]

@@ -183,6 +183,10 @@ FILES = {
     "list": (SUITE, lambda: f"1 1 (C[{'0,' * 65536}0]->C0->C0)", "65536 members in a list"),
     "late line": (SUITE, lambda: "1 1 (C[0..1023]->C0.*->C[0..1023])\n" * 2000
                   + "1 1 (C[0..1024]->C0.*->C[0..1023])", "line 2001, column 6: the line expands"),
+    "after warnings": (SUITE, lambda: "1 1 (C[0..1023]->C0->C[0..1023]) (C0->C0->C0)\n" * 2000
+                       + "1 1 (C65536->C0->C0)", "line 2001, column 7: expected a device index"),
+    "after short forms": (SUITE, lambda: "1 1 (G[0..1023]->N0->G[0..1023])\n" * 2000
+                          + "1 1 (G[0..1024]->N->G[0..1023])", "line 2001, column 6: the line exp"),
     "saved run": (["report", "{}"], lambda: '{"schema": 1, "nics": [' + "0," * (64 << 20),
                   "column 23: one test, and all that is not a test, may take 128 MiB"),
     "checks": (["healthcheck"], lambda: (DATA / "limits").read_text() + "h2d limit=1 size=4\n" * 64,

@@ -17,8 +17,14 @@ static bool parse(const Topology *topology, const char *line, TransferList *tran
 {
     struct tb_error err = {0};
     LineReport report;
+    size_t column;
     bool is_accepted = fuzz_accepted(tb_parse_line(topology, line, transfers, &report, &err), &err);
+    bool needs_a_rank = !is_accepted && strstr(err.message, "are needed, but the job") != NULL;
 
+    if (!needs_a_rank) {
+        REQUIRE(fuzz_accepted(tb_parse_skim(topology, line, &column, &err), &err) == is_accepted);
+        REQUIRE(is_accepted || column == report.column);
+    }
     if (!is_accepted || report.warning != NULL)
         REQUIRE(report.column >= 1 && report.column <= strlen(line) + 1);
     if (is_accepted && report.kind == LINE_TEST)

@@ -293,19 +293,20 @@ UNIT_TEST(counting_agrees_with_expanding)
     static const char *const ranks[] = {"", "R0", "R1", "R*", "R[0..1]"};
     static const char *const mems[] = {"C0", "G*", "C*", "G[0,2..3]"};
     static const char *const exes[] = {"C*",       "G[0,1].*", "D*.[1..3]", "I*.*",
-                                       "I0.[0,1]", "N**.**",   "N*"};
+                                       "I0.[0,1]", "N**.**",   "N*",        "N[0,1]"};
     struct cluster *cluster = cluster_of(2, 3, 2);
     unsigned seed = 1;
 
     for (int i = 0; i < 2000; i++) {
         struct tb_expansion counted = {0}, walked = {.transfers = &transfers};
+        struct tb_expansion skimmed = {.counts_only_combinations = true};
         char line[128];
         struct tb_scanner scan = {line, NULL, 0, &err};
         struct tb_description description;
 
         cluster->topology.ranks[1].numGpus = draw(&seed, 4);
         snprintf(line, sizeof line, "%s%s %s%s %s%s", ranks[draw(&seed, 5)], mems[draw(&seed, 4)],
-                 ranks[draw(&seed, 5)], exes[draw(&seed, 7)], ranks[draw(&seed, 5)],
+                 ranks[draw(&seed, 5)], exes[draw(&seed, TB_COUNT(exes))], ranks[draw(&seed, 5)],
                  mems[draw(&seed, 4)]);
         tb_transfer_list_release(&transfers);
         assert_int_equal(tb_syntax_triplet(&scan, &description), TB_OK);
@@ -313,7 +314,10 @@ UNIT_TEST(counting_agrees_with_expanding)
                          TB_OK);
         assert_int_equal(tb_expand(&cluster->topology, &description, scan.ranges, &walked, &err),
                          TB_OK);
+        assert_int_equal(tb_expand(&cluster->topology, &description, scan.ranges, &skimmed, &err),
+                         TB_OK);
         free(scan.ranges);
+        assert_int_equal(skimmed.num_combinations, walked.num_combinations);
         assert_int_equal(counted.num_transfers, transfers.count);
         assert_int_equal(counted.num_combinations, walked.num_combinations);
     }

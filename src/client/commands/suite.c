@@ -8,8 +8,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#define PROGRESS_EVERY_SEC 5
-#define DRY_RUN_RULE_WIDTH 80
+#define PROGRESS_EVERY_SEC   5
+#define DRY_RUN_RULE_WIDTH   80
+#define LINES_PER_KEEP_ALIVE 256
 
 struct kept_line {
     const char *text;
@@ -45,11 +46,10 @@ static struct place place_of(const struct suite *suite, int line_number, size_t 
     return place;
 }
 
-/** @param transfers NULL to check the line without expanding it */
-static tb_status parse(struct tb_session *session, const struct suite *suite, struct kept_line line,
-                       TransferList *transfers, LineReport *report, struct tb_error *err)
+static tb_status parse(struct tb_session *session, struct suite *suite, struct kept_line line,
+                       LineReport *report, struct tb_error *err)
 {
-    if (tb_parse_line(session->topology, line.text, transfers, report, err) == TB_OK)
+    if (tb_parse_line(session->topology, line.text, &suite->transfers, report, err) == TB_OK)
         return TB_OK;
     tb_error_locate(err, "%s", place_of(suite, line.number, report->column).text);
     return err->status;
@@ -67,39 +67,26 @@ static tb_status add_to_checksum(struct suite *suite, struct tb_error *err)
     return status;
 }
 
-static tb_status check_line(struct tb_session *session, struct suite *suite, struct kept_line line,
-                            struct tb_error *err)
+static tb_status take_line(struct tb_session *session, struct suite *suite, struct kept_line line,
+                           struct tb_error *err)
 {
-    struct kept_line *lines;
+    struct kept_line *kept;
     LineReport report;
 
-    TB_TRY(parse(session, suite, line, NULL, &report, err));
+    TB_TRY(parse(session, suite, line, &report, err));
     /* A test without a Transfer always has a warning. */
-    if (report.kind == LINE_TEST && report.warning != NULL) {
-        TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
-        if (suite->transfers.count == 0)
-            return tb_error_set(err, TB_ERR_INVALID, "%s: %s",
-                                place_of(suite, line.number, report.column).text, report.warning);
-    }
+    if (report.kind == LINE_TEST && suite->transfers.count == 0)
+        return tb_error_set(err, TB_ERR_INVALID, "%s: %s",
+                            place_of(suite, line.number, report.column).text, report.warning);
     if (report.warning != NULL)
         tb_session_warn(session, "%s: %s", place_of(suite, line.number, report.column).text,
                         report.warning);
     if (report.kind != LINE_TEST && report.kind != LINE_HEADING)
         return TB_OK;
-    lines = tb_array_grow(suite->lines, (size_t)suite->num_lines, sizeof *lines);
-    if (lines == NULL)
+    kept = TB_APPEND(struct kept_line, suite->lines, suite->num_lines);
+    if (kept == NULL)
         return tb_error_no_memory(err);
-    lines[suite->num_lines++] = line;
-    suite->lines = lines;
-    return tb_ranks_keep_alive(session->context, err);
-}
-
-static tb_status count_line(struct tb_session *session, struct suite *suite, struct kept_line line,
-                            struct tb_error *err)
-{
-    LineReport report;
-
-    TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
+    *kept = line;
     if (report.kind == LINE_HEADING)
         return TB_OK;
     suite->num_tests += tb_line_count_tests(session, &suite->transfers);
@@ -108,13 +95,28 @@ static tb_status count_line(struct tb_session *session, struct suite *suite, str
     return tb_ranks_keep_alive(session->context, err);
 }
 
-/** Expands the lines only now that all are checked, so that a bad one is refused at once. */
+/** Before any line is expanded, so that a bad one is refused at once wherever it stands. */
+static tb_status skim_file(struct tb_session *session, struct suite *suite, struct tb_error *err)
+{
+    struct tb_text_file *file = &suite->file;
+    size_t column;
+
+    for (const char *text; (text = tb_text_file_next_line(file)) != NULL;) {
+        if (tb_parse_skim(session->topology, text, &column, err) != TB_OK) {
+            tb_error_locate(err, "%s", place_of(suite, file->line_number, column).text);
+            return err->status;
+        }
+        if (file->line_number % LINES_PER_KEEP_ALIVE == 0)
+            TB_TRY(tb_ranks_keep_alive(session->context, err));
+    }
+    tb_text_file_rewind(file);
+    return TB_OK;
+}
+
 static tb_status accept_suite(struct tb_session *session, struct suite *suite, struct tb_error *err)
 {
     char summary[64];
 
-    for (int i = 0; i < suite->num_lines; i++)
-        TB_TRY(count_line(session, suite, suite->lines[i], err));
     if (suite->num_tests == 0)
         return tb_error_set(err, TB_ERR_INVALID,
                             "%s holds no test; a test looks like: 1 4 (C0->C0->C0)",
@@ -148,8 +150,9 @@ static tb_status configure_file(struct tb_session *session, void *settings, stru
             advise_on_command(suite->path, err);
         return err->status;
     }
+    TB_TRY(skim_file(session, suite, err));
     for (const char *text; (text = tb_text_file_next_line(&suite->file)) != NULL;)
-        TB_TRY(check_line(session, suite, (struct kept_line){text, suite->file.line_number}, err));
+        TB_TRY(take_line(session, suite, (struct kept_line){text, suite->file.line_number}, err));
     return accept_suite(session, suite, err);
 }
 
@@ -173,7 +176,7 @@ static tb_status configure_cmdline(struct tb_session *session, void *settings, s
     struct kept_line line;
 
     TB_TRY(join_words(session, settings, &line, err));
-    TB_TRY(check_line(session, settings, line, err));
+    TB_TRY(take_line(session, settings, line, err));
     return accept_suite(session, settings, err);
 }
 
@@ -207,7 +210,7 @@ static tb_status run_line(struct tb_session *session, struct suite *suite, struc
     LineReport report;
     tb_status status;
 
-    TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
+    TB_TRY(parse(session, suite, line, &report, err));
     if (report.kind == LINE_HEADING) {
         if (session->table_style != TB_TABLE_CSV)
             tb_print("%s\n", strchr(line.text, '#'));
@@ -237,7 +240,7 @@ static tb_status configure_dryrun(struct tb_session *session, void *settings, st
     LineReport report;
 
     TB_TRY(join_words(session, suite, &line, err));
-    TB_TRY(parse(session, suite, line, &suite->transfers, &report, err));
+    TB_TRY(parse(session, suite, line, &report, err));
     if (report.warning != NULL)
         tb_session_warn(session, "%s: %s", place_of(suite, line.number, report.column).text,
                         report.warning);
