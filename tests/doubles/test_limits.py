@@ -153,6 +153,13 @@ def test_a_host_with_too_many_nodes(tmp_path):
 
 
 @capped
+def test_a_host_with_too_many_gpus():
+    env = gpu_double.hip()
+    env["TB_GPU_DOUBLE"] = "extra_gpus=64," + env["TB_GPU_DOUBLE"]
+    assert "65 GPUs are visible, and the limit is 64" in refusal(*quick.COMMAND, **env)
+
+
+@capped
 def test_a_host_with_too_many_nics(tmp_path):
     settings = Fabric(tmp_path).node(*(nic() for _ in range(129))).settings
     assert "there are 129 RDMA devices, and the limit is 128; choose with TB_NIC_FILTER" in refusal(

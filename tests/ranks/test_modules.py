@@ -37,3 +37,9 @@ def test_modules_in_the_working_directory_are_not_found(tmp_path):
     outcome = product.run(program=program, cwd=product.BUILD_DIR)
     assert f"transferbench-verbs.so was not built, or is not installed with {tmp_path}/bin" \
         in outcome.out
+
+
+def test_a_module_with_another_table_is_refused(tmp_path):
+    program = shutil.copy(product.EXECUTABLE, tmp_path)
+    shutil.copy(product.BUILD_DIR / "transferbench-fabric.so", tmp_path / "transferbench-verbs.so")
+    assert "transferbench-verbs.so belongs to another release" in product.run(program=program).out

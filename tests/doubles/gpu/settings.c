@@ -27,6 +27,7 @@ struct field {
 static const struct field runtime_fields[] = {FIELD(sim_settings, runtime),
                                               FIELD(sim_settings, version),
                                               FIELD(sim_settings, moves_data),
+                                              FIELD(sim_settings, extra_gpus),
                                               {0}};
 
 static const struct field gpu_fields[] = {GPU(name),         GPU(arch),           GPU(pci),
@@ -86,7 +87,7 @@ void sim_unlock(__attribute__((unused)) const int *held)
 
 int sim_num_gpus(const char *runtime)
 {
-    return strcmp(sim.runtime, runtime) == 0 ? sim.num_gpus : 0;
+    return strcmp(sim.runtime, runtime) == 0 ? sim.num_gpus + (int)sim.extra_gpus : 0;
 }
 
 int sim_current(void)

@@ -52,6 +52,7 @@ extern struct sim_settings {
     char runtime[64];
     long version;
     long moves_data;
+    long extra_gpus; /* counted, though no call can use them */
     int num_gpus;
     struct sim_gpu gpus[SIM_MAX_GPUS];
 } sim;
