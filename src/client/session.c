@@ -81,3 +81,13 @@ void tb_session_set_json(struct tb_session *session, const char *key, json_t *va
 {
     tb_result_file_set(&session->state->result_file, key, value);
 }
+
+bool tb_session_has_draft(const struct tb_session *session)
+{
+    return tb_result_file_has_draft(&session->state->result_file);
+}
+
+tb_status tb_session_save_draft(struct tb_session *session, struct tb_error *err)
+{
+    return tb_result_file_save_draft(&session->state->result_file, err);
+}

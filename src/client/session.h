@@ -104,4 +104,10 @@ bool tb_session_wants_json(const struct tb_session *session);
 /** Adds or replaces a top-level key of the JSON file. Takes over the reference to @p value. */
 void tb_session_set_json(struct tb_session *session, const char *key, json_t *value);
 
+/** Whether this rank, were it killed, would leave a draft of the JSON file. */
+bool tb_session_has_draft(const struct tb_session *session);
+
+/** Adds the keys, as they are now, to that draft, which otherwise has only the tests. */
+tb_status tb_session_save_draft(struct tb_session *session, struct tb_error *err);
+
 #endif

@@ -13,13 +13,23 @@ static tb_status cannot_write(const struct tb_atomic_file *file, const char *pat
     return tb_error_set(err, status, "cannot write %s: %s", path, tb_outlet_explain(&file->outlet));
 }
 
+/* A short one is only overwritten, which spares a network file system a call for each test. */
+static void drop_ending(struct tb_atomic_file *file)
+{
+    if (file->has_long_ending && ftruncate(file->outlet.fd, (off_t)file->written_bytes) != 0)
+        file->outlet.cause = errno;
+    file->has_long_ending = false;
+}
+
 /* Tells stdio of no error, so that it goes on to hand over the whole text. */
 static ssize_t take_text(void *cookie, const char *data, size_t size)
 {
     struct tb_atomic_file *file = cookie;
-    size_t written = tb_outlet_write(&file->outlet, data, size);
     struct tb_error err;
+    size_t written;
 
+    drop_ending(file);
+    written = tb_outlet_write(&file->outlet, data, size);
     file->written_bytes += written;
     if (written < size && file->temporary != NULL && !file->has_gap)
         file->has_gap =
@@ -101,6 +111,8 @@ void tb_atomic_file_end_for_now(struct tb_atomic_file *file, const char *ending)
     fflush(file->stream);
     if (file->temporary == NULL || file->outlet.cause != 0)
         return;
+    drop_ending(file);
+    file->has_long_ending = strlen(ending) > TB_SHORT_ENDING_BYTES;
     tb_outlet_write(&file->outlet, ending, strlen(ending));
     lseek(file->outlet.fd, (off_t)file->written_bytes, SEEK_SET);
 }

@@ -5,6 +5,8 @@
 #include "output/outlet.h"
 #include "tb_array.h"
 
+#define TB_SHORT_ENDING_BYTES 32
+
 /** Starts zeroed, and must not move while it is open. */
 struct tb_atomic_file {
     FILE *stream; /* write here; errors are found by tb_atomic_file_check() and at the commit */
@@ -12,6 +14,7 @@ struct tb_atomic_file {
     char *temporary; /* NULL for a pipe or a device, which is written in place */
     struct tb_outlet outlet;
     size_t written_bytes;
+    bool has_long_ending;      /* beyond those */
     struct tb_bytes unwritten; /* what the disk refused */
     bool has_gap;              /* and some of that found no memory either */
 };
@@ -24,7 +27,7 @@ tb_status tb_atomic_file_check(struct tb_atomic_file *file, struct tb_error *err
 
 /**
  * Makes the temporary file whole, should the process be killed, by ending it with @p ending.
- * What is written next replaces that, and must be longer in all.
+ * What is written next replaces that, and must be TB_SHORT_ENDING_BYTES or more in all.
  */
 void tb_atomic_file_end_for_now(struct tb_atomic_file *file, const char *ending);
 

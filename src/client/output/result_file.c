@@ -4,13 +4,19 @@
 #include "report/page.h"
 
 #define MAX_LISTED_MESSAGES 1000
-#define ENDING_IF_KILLED    "],\n\"status\": \"unfinished\"}\n"
+#define DRAFT_STATUS        ",\n\"status\": \"unfinished\"}\n"
+
+static void end_draft(struct tb_result_file *result)
+{
+    tb_atomic_file_end_for_now(&result->file, result->draft_ending != NULL ? result->draft_ending
+                                                                           : "]" DRAFT_STATUS);
+}
 
 tb_status tb_result_file_open(struct tb_result_file *result, const char *path, struct tb_error *err)
 {
     TB_TRY(tb_atomic_file_open(&result->file, path, err));
     fprintf(result->file.stream, "{\"schema\": %d,\n\"tests\": [", TB_JSON_SCHEMA);
-    tb_atomic_file_end_for_now(&result->file, ENDING_IF_KILLED);
+    end_draft(result);
     if (tb_atomic_file_check(&result->file, err) != TB_OK) {
         tb_atomic_file_release(&result->file);
         return err->status;
@@ -161,7 +167,7 @@ static tb_status write_test(struct tb_result_file *result, const struct tb_test_
     for (int i = 0; i < test->transfers->count; i++)
         TB_TRY(dump(result, i == 0 ? "\n  " : ",\n  ", transfer(test, status, i), 0, err));
     fputs("]}", result->file.stream);
-    tb_atomic_file_end_for_now(&result->file, ENDING_IF_KILLED);
+    end_draft(result);
     return TB_OK;
 }
 
@@ -188,6 +194,20 @@ tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb
         return TB_OK;
     tb_atomic_file_release(&result->file);
     return err->status;
+}
+
+tb_status tb_result_file_save_draft(struct tb_result_file *result, struct tb_error *err)
+{
+    char *keys = json_dumps(result->keys, TB_JSON_PRECISION | JSON_EMBED), *ending;
+    bool is_made = keys != NULL && asprintf(&ending, "],\n%s" DRAFT_STATUS, keys) >= 0;
+
+    free(keys);
+    if (!is_made)
+        return tb_error_no_memory(err);
+    free(result->draft_ending);
+    result->draft_ending = ending;
+    end_draft(result);
+    return TB_OK;
 }
 
 tb_status tb_result_file_check(struct tb_result_file *result, struct tb_error *err)
@@ -247,6 +267,7 @@ void tb_result_file_release(struct tb_result_file *result)
     tb_atomic_file_release(&result->page);
     json_decref(result->transfers);
     json_decref(result->keys);
+    free(result->draft_ending);
     json_decref(result->errors);
     json_decref(result->warnings);
     *result = (struct tb_result_file){0};

@@ -13,8 +13,9 @@
 /** Starts zeroed, and can take messages and keys before it is opened. */
 struct tb_result_file {
     struct tb_atomic_file file, page;
-    json_t *transfers; /* the first ones, for the page */
-    json_t *keys;      /* all but "schema" and "tests" */
+    json_t *transfers;  /* the first ones, for the page */
+    json_t *keys;       /* all but "schema" and "tests" */
+    char *draft_ending; /* with the keys, once they have been saved in the draft */
     json_t *errors, *warnings;
     long long num_errors, num_warnings; /* those left out of the lists included */
     bool has_tests;
@@ -42,6 +43,15 @@ void tb_result_file_add_message(struct tb_result_file *result, const ErrResult *
 tb_status tb_result_file_add_test(struct tb_result_file *result, const struct tb_test_view *test,
                                   tb_status status, const struct tb_settings *listed,
                                   struct tb_error *err);
+
+/** Whether a killed process would leave a draft of OUTPUT_JSON. */
+static inline bool tb_result_file_has_draft(const struct tb_result_file *result)
+{
+    return result->file.temporary != NULL;
+}
+
+/** Puts the keys, as they are now, into the draft. @pre it has a key */
+tb_status tb_result_file_save_draft(struct tb_result_file *result, struct tb_error *err);
 
 /** Fails once the disk has refused a test. The commit can still save it elsewhere. */
 tb_status tb_result_file_check(struct tb_result_file *result, struct tb_error *err);

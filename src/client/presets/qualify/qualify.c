@@ -106,6 +106,7 @@ static tb_status run_plan(struct qualify *self, struct tb_error *err)
 {
     for (int round = 0; round < num_planned_rounds(self); round++) {
         TB_TRY(run_planned_round(self, round, err));
+        TB_TRY(tb_qualify_keep_draft(self, err));
         show_progress(self, round + 1, num_planned_rounds(self), "rounds");
     }
     return TB_OK;
@@ -127,6 +128,7 @@ static tb_status repeat_plan(struct qualify *self, struct tb_error *err)
             tb_soak_note(&self->soak, round, &self->samples.items[i]);
         num_idle = self->samples.count == 0 ? num_idle + 1 : 0;
         self->samples.count = 0;
+        TB_TRY(tb_qualify_keep_draft(self, err));
         elapsed_sec = tb_session_elapsed_sec(self->rounds.session);
         show_progress(self, (long long)elapsed_sec, self->soak_sec, "seconds");
     }
@@ -152,7 +154,7 @@ static tb_status measure(struct qualify *self, struct tb_error *err)
     TB_TRY(tb_soak_list_samples(&self->soak, &self->samples, err));
     self->evidence = tb_evidence_of(&self->fleet.cluster, &self->samples, self->min_ratio);
     TB_TRY(status);
-    if (rounds->num_quotes > 0 && rounds->num_not_started == rounds->num_probes) {
+    if (tb_rounds_none_started(rounds)) {
         self->samples.count = 0;
         return tb_error_set(err, TB_ERR_UNSUPPORTED, "no Transfer could start: %.700s",
                             rounds->quotes[0].text);

@@ -1,4 +1,4 @@
-/* The state of qualify, between its measuring (qualify.c) and its judging (judge.c). */
+/* The state of qualify, between its measuring (qualify.c) and its judging (judge.c, draft.c). */
 #ifndef TB_CLIENT_PRESETS_QUALIFY_QUALIFY_H
 #define TB_CLIENT_PRESETS_QUALIFY_QUALIFY_H
 
@@ -36,9 +36,15 @@ struct qualify {
     long long num_left_out;
     long long num_extra_rounds;
     double last_progress_sec;
+    double last_draft_sec;
+    double draft_cost_sec;
 };
 
 /** On rank 0: turns the evidence into findings, a summary and the JSON tables. */
 tb_status tb_qualify_judge(struct qualify *self, struct tb_error *err);
+
+/** On rank 0, between rounds: now and then, saves the verdict so far, in case the rank is killed.
+ */
+tb_status tb_qualify_keep_draft(struct qualify *self, struct tb_error *err);
 
 #endif

@@ -49,6 +49,12 @@ tb_status tb_rounds_begin(struct tb_rounds *rounds, struct tb_session *session,
 tb_status tb_rounds_lead(struct tb_rounds *rounds, const struct tb_probes *probes,
                          struct tb_samples *samples, struct tb_error *err);
 
+/** On rank 0: whether the job, and not the fabric, is at fault for every probe so far. */
+static inline bool tb_rounds_none_started(const struct tb_rounds *rounds)
+{
+    return rounds->num_quotes > 0 && rounds->num_not_started == rounds->num_probes;
+}
+
 /** On rank 0: lets tb_rounds_follow() return. */
 tb_status tb_rounds_dismiss(struct tb_rounds *rounds, struct tb_error *err);
 

@@ -77,15 +77,13 @@ static tb_status write_exclude_file(struct tb_verdict *verdict, struct tb_sessio
 }
 
 static tb_status mark_incomplete(struct tb_verdict *verdict, const struct tb_cluster *cluster,
-                                 tb_status cause, struct tb_error *err)
+                                 const char *why, struct tb_error *err)
 {
     struct tb_finding finding =
         tb_finding_new(cluster, TB_SEVERITY_WARN, "incomplete", tb_part_of(TB_PART_FABRIC, 0));
 
     tb_finding_cite(&finding, "The run %s, so this covers only what was measured, and is no pass.",
-                    cause == TB_ERR_INTERRUPTED ? "was interrupted"
-                    : cause == TB_ERR_RANKS     ? "lost a rank"
-                                                : "could not go on");
+                    why);
     tb_finding_advise(&finding, "Run again to the end before acting on it.");
     return tb_findings_add(cluster, &verdict->findings, &finding, err);
 }
@@ -95,27 +93,62 @@ static const char *verdict_name(enum tb_severity worst)
     return worst == TB_SEVERITY_INFO ? "pass" : tb_severity_name(worst);
 }
 
+/** NULL for a run that came to its end. */
+static const char *why_incomplete(tb_status cause)
+{
+    if (cause == TB_OK)
+        return NULL;
+    return cause == TB_ERR_INTERRUPTED ? "was interrupted"
+           : cause == TB_ERR_RANKS     ? "lost a rank"
+                                       : "could not go on";
+}
+
+/**
+ * Sets the JSON keys, and gives them in @p report too.
+ *
+ * @param why_cut NULL if the run is complete
+ */
+static tb_status record(struct tb_verdict *verdict, struct tb_session *session,
+                        const struct tb_cluster *cluster, const char *why_cut, json_t **report,
+                        struct tb_error *err)
+{
+    const char *key;
+    json_t *value;
+
+    if (why_cut != NULL)
+        TB_TRY(mark_incomplete(verdict, cluster, why_cut, err));
+    // clang-format off
+    *report = json_pack("{ss sb sO so}",
+                        "verdict", verdict_name(tb_findings_verdict(&verdict->findings)),
+                        "incomplete", why_cut != NULL,
+                        "summary", verdict->summary,
+                        "findings", tb_findings_to_json(cluster, &verdict->findings));
+    // clang-format on
+    if (*report == NULL)
+        return tb_error_no_memory(err);
+    json_object_foreach (*report, key, value) {
+        tb_session_set_json(session, key, json_incref(value));
+    }
+    return TB_OK;
+}
+
+tb_status tb_verdict_save_draft(struct tb_verdict *verdict, struct tb_session *session,
+                                const struct tb_cluster *cluster, struct tb_error *err)
+{
+    json_t *report = NULL;
+
+    TB_TRY(record(verdict, session, cluster, "had not ended", &report, err));
+    json_decref(report);
+    return tb_session_save_draft(session, err);
+}
+
 static tb_status publish(struct tb_verdict *verdict, struct tb_session *session,
                          const struct tb_cluster *cluster, tb_status cause, struct tb_error *err)
 {
-    json_t *report, *value;
-    const char *key;
+    json_t *report = NULL;
 
-    if (cause != TB_OK)
-        TB_TRY(mark_incomplete(verdict, cluster, cause, err));
-    // clang-format off
-    report = json_pack("{ss sb sO so}",
-                       "verdict", verdict_name(tb_findings_verdict(&verdict->findings)),
-                       "incomplete", cause != TB_OK,
-                       "summary", verdict->summary,
-                       "findings", tb_findings_to_json(cluster, &verdict->findings));
-    // clang-format on
-    if (report == NULL)
-        return tb_error_no_memory(err);
+    TB_TRY(record(verdict, session, cluster, why_incomplete(cause), &report, err));
     tb_print_verdict(report);
-    json_object_foreach (report, key, value) {
-        tb_session_set_json(session, key, json_incref(value));
-    }
     json_decref(report);
     return verdict->exclude_file.stream != NULL ? write_exclude_file(verdict, session, cluster, err)
                                                 : TB_OK;

@@ -24,6 +24,10 @@ tb_status tb_verdict_open(struct tb_verdict *verdict, const struct tb_session *s
 /** Adds a sentence on what was measured, which is shown under the verdict. */
 TB_PRINTF(2, 3) void tb_verdict_summarise(struct tb_verdict *verdict, const char *format, ...);
 
+/** On rank 0, in mid-run: marks the verdict incomplete, and saves it in the JSON file's draft. */
+tb_status tb_verdict_save_draft(struct tb_verdict *verdict, struct tb_session *session,
+                                const struct tb_cluster *cluster, struct tb_error *err);
+
 /**
  * The end of a preset with TB_PRESET_JUDGES, which returns what this does. Every rank must call it.
  *
