@@ -50,6 +50,7 @@ static tb_status open_result_files(struct tb_program *program, struct tb_error *
 
     if (settings->context.ranks.rank > 0 || (program->preset->flags & TB_PRESET_NO_RESULT))
         return TB_OK;
+    tb_program_identify_run(program);
     if (json != NULL && html != NULL && tb_paths_are_one_file(json, html))
         return tb_error_set(err, TB_ERR_INVALID, "OUTPUT_JSON and OUTPUT_HTML both name %s", json);
     if (json != NULL && tb_result_file_open(result, json, err) != TB_OK)

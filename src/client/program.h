@@ -35,6 +35,9 @@ tb_status tb_program_read_input(struct tb_program *program, struct tb_error *err
 /** Call it whenever more is known of the ranks. */
 void tb_program_choose_who_prints(struct tb_program *program);
 
+/** Gives the results the program, the command and its start. @pre the input has been read */
+void tb_program_identify_run(struct tb_program *program);
+
 /** Shows the cause of a failure, saves the results, and gives the exit status. */
 int tb_program_finish(struct tb_program *program, tb_status status, struct tb_error *err);
 

@@ -1,4 +1,4 @@
-/* The exit status, and the end of the JSON file. */
+/* The exit status, and what the JSON file says of the run as a whole. */
 #include "program.h"
 
 #include "process.h"
@@ -54,7 +54,7 @@ static json_t *time_to_json(time_t moment)
     return json_string(text);
 }
 
-static void describe_run(struct tb_program *program, tb_status status, int exit_status)
+void tb_program_identify_run(struct tb_program *program)
 {
     struct tb_session *session = &program->session;
 
@@ -63,6 +63,12 @@ static void describe_run(struct tb_program *program, tb_status status, int exit_
                                   tb_version.number, "commit", tb_version.commit));
     tb_session_set_json(session, "command", command_to_json(program));
     tb_session_set_json(session, "startedAt", time_to_json(program->started));
+}
+
+static void describe_run(struct tb_program *program, tb_status status, int exit_status)
+{
+    struct tb_session *session = &program->session;
+
     tb_session_set_json(session, "endedAt", time_to_json(time(NULL)));
     tb_session_set_json(session, "status", json_string(tb_status_name(status)));
     tb_session_set_json(session, "exitStatus", json_integer(exit_status));

@@ -45,6 +45,13 @@ def test_a_killed_soak_leaves_a_verdict(tmp_path):
         "unfinished", "fail", True]
     assert BLAMED <= set(verdicts.blamed(outcome))
     assert "Verdict: FAIL" in outcome.out and "had not ended" in outcome.out
+    assert outcome.out.startswith(f"qualify, started {outcome.json['startedAt']} by ")
+
+    fault = verdicts.findings(outcome)[0]
+    path.write_text(json.dumps(outcome.json | {
+        "findings": [fault] * 100 + outcome.json["findings"]}))
+    abridged = product.run("report", path).out
+    assert "more findings" in abridged and "Run again to the end before acting" in abridged
 
 
 def outlive_a_draft(directory, level, size, has_tests):

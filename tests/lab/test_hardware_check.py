@@ -29,7 +29,7 @@ def test_with_a_peer(cluster):
     assert {each["kind"] for each in archive.json("qualify")["findings"]
             if each["severity"] == "fail"} == {"slow"}
     assert re.findall(r"over (ib_\w+): median ratio \d", archive.summary) == [
-        "ib_write_bw", "ib_read_bw"]
+        "ib_write_bw", "ib_read_bw"], archive.files["perftest-host.txt"]
     assert "rxe0" in archive.files["host1-rdma.txt"]
     # perftest goes last, and is marked as we are.
     assert {packet.ds_field for packet in packets[-300:]} == {104}

@@ -46,7 +46,9 @@ def strike(directory, number, victim, kind):
         kept = json.loads(draft.read_text())
         assert (struck.json, kept["status"]) == (None, "unfinished")
         assert [test["status"] for test in kept["tests"]] == ([] if kind == "qualify" else ["ok"])
-        assert "Outcome: incomplete (unfinished)" in product.run("report", draft).out
+        shown = product.run("report", draft).out
+        assert shown.startswith("The draft of a run that did not end\n")
+        assert "Outcome: incomplete (unfinished)" in shown
         return
     was_asked = number not in (SIGKILL, SIGSTOP)
     if was_asked:

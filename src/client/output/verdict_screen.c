@@ -108,9 +108,23 @@ static void print_findings(const json_t *findings, int lines_left)
         tb_print("The evidence for all findings is in OUTPUT_JSON and OUTPUT_HTML.\n");
 }
 
+/** The warning that a run is incomplete casts doubt on the others, so it is never abridged. */
+static json_t *in_screen_order(const json_t *findings)
+{
+    json_t *ordered = json_array(), *finding;
+    size_t i;
+
+    json_array_foreach (findings, i, finding) {
+        bool is_caveat = strcmp(tb_json_text_at(finding, "kind"), "incomplete") == 0;
+
+        json_array_insert(ordered, is_caveat ? 0 : json_array_size(ordered), finding);
+    }
+    return ordered;
+}
+
 void tb_print_verdict(const json_t *report)
 {
-    const json_t *findings = json_object_get(report, "findings");
+    json_t *findings = in_screen_order(json_object_get(report, "findings"));
     const json_t *summary = json_object_get(report, "summary");
     int lines_left = SCREEN_LINES - 3;
 
@@ -128,4 +142,5 @@ void tb_print_verdict(const json_t *report)
     if (json_array_size(findings) > 0)
         tb_print("\n");
     print_findings(findings, lines_left);
+    json_decref(findings);
 }

@@ -274,6 +274,7 @@ static void compare_findings(struct comparison out, const struct tb_run *run,
 json_t *tb_report_changes(const struct tb_run *run, const struct tb_run *baseline)
 {
     const char *command = tb_run_text(run, "command.name");
+    const char *earlier = tb_run_text(baseline, "command.name");
     struct comparison out = {.sections = json_array()};
 
     out.overview = tb_section_add(out.sections, "Since the baseline",
@@ -282,7 +283,8 @@ json_t *tb_report_changes(const struct tb_run *run, const struct tb_run *baselin
                                                                   tb_report_outcome(baseline).text,
                                                                   tb_report_outcome(run).text)
                                                              .text));
-    if (strcmp(command, tb_run_text(baseline, "command.name")) != 0)
+    /* A draft may not name its command. */
+    if (command[0] != '\0' && earlier[0] != '\0' && strcmp(command, earlier) != 0)
         tb_section_add_row(
             out.overview,
             TB_CELLS("Caution", "the commands differ, and load the links differently"));

@@ -8,6 +8,8 @@ struct tb_words tb_report_heading(const struct tb_run *run)
 {
     size_t num_ranks = json_array_size(tb_run_get(run, "topology.ranks"));
 
+    if (tb_run_get(run, "command") == NULL)
+        return tb_words("The draft of a run that did not end");
     return tb_words("%s%s, started %s by TransferBench %s", tb_run_text(run, "command.name"),
                     num_ranks > 0 ? tb_words(" on %zu rank(s)", num_ranks).text : "",
                     tb_run_text(run, "startedAt"), tb_run_text(run, "program.version"));

@@ -154,12 +154,13 @@ tb_status tb_page_write(struct tb_atomic_file *file, const struct tb_run *run,
                         const struct tb_run *baseline, struct tb_error *err)
 {
     const char *rest = (const char *)tb_page_template;
+    const char *command = tb_run_text(run, "command.name");
     json_t *data = tb_page_map_data(run);
     FILE *out = file->stream;
     bool is_whole;
 
     rest = advance(out, rest, "{{title}}");
-    put(out, "$: $", TB_CELLS(tb_run_text(run, "command.name"), tb_report_outcome(run).text));
+    put(out, "$: $", TB_CELLS(command[0] != '\0' ? command : "Draft", tb_report_outcome(run).text));
     rest = advance(out, rest, "{{outcome}}");
     put_outcome(out, run);
     rest = advance(out, rest, "{{changes}}");
