@@ -17,7 +17,8 @@ endforeach()
 if(TB_SANITIZE)
     return()
 endif()
-set_tests_properties(unit.diagnosis_accuracy PROPERTIES COST 1000)
+# Its 1000 clusters of 1024 nodes take minutes on a slow processor that other tests share.
+set_tests_properties(unit.diagnosis_accuracy PROPERTIES COST 1000 TIMEOUT 900)
 
 # Each engine header must compile alone, as strict C11 and as C++.
 enable_language(CXX)
