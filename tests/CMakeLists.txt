@@ -44,6 +44,10 @@ function(tb_add_pytest name tier)
     set_tests_properties(${name} PROPERTIES
         LABELS ${tier} TIMEOUT 900 SKIP_RETURN_CODE 77
         ENVIRONMENT "TB_TEST_BUILD_DIR=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+    if(TB_SANITIZE MATCHES "thread")
+        # It makes a run that touches much memory more than ten times slower.
+        set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT TB_TEST_HANG_SEC=300)
+    endif()
     if(name MATCHES "${long_tests}")
         set_tests_properties(${name} PROPERTIES COST 1000)
     endif()

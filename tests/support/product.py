@@ -12,6 +12,8 @@ from pathlib import Path
 SOURCE_DIR = Path(__file__).resolve().parents[2]
 BUILD_DIR = Path(os.environ.get("TB_TEST_BUILD_DIR", SOURCE_DIR / "build")).resolve()
 EXECUTABLE = BUILD_DIR / "TransferBench"
+# A run that takes longer counts as hung.
+HANG_SEC = int(os.environ.get("TB_TEST_HANG_SEC", 60))
 
 # Nothing else is inherited, so a variable in the developer's shell cannot change a result.
 INHERITED = ("PATH", "HOME", "TMPDIR",
@@ -52,7 +54,7 @@ class Process:
     def text(self, stream="out"):
         return (self.dir / stream).read_text(errors="replace")
 
-    def finish(self, timeout=60):
+    def finish(self, timeout=HANG_SEC):
         try:
             status = self.popen.wait(timeout)
         finally:
@@ -66,7 +68,7 @@ class Process:
         self.popen.wait()
 
 
-def run(*args, timeout=60, **options):
+def run(*args, timeout=HANG_SEC, **options):
     return Process(args, **options).finish(timeout)
 
 
@@ -96,7 +98,7 @@ def start_ranks(*args, envs, with_json=False):
             for rank, env in enumerate(envs)]
 
 
-def finish_ranks(ranks, timeout=60):
+def finish_ranks(ranks, timeout=HANG_SEC):
     try:
         return [rank.finish(timeout) for rank in ranks]
     finally:
@@ -104,5 +106,5 @@ def finish_ranks(ranks, timeout=60):
             rank.kill()
 
 
-def run_ranks(*args, envs, with_json=False, timeout=60):
+def run_ranks(*args, envs, with_json=False, timeout=HANG_SEC):
     return finish_ranks(start_ranks(*args, envs=envs, with_json=with_json), timeout)

@@ -145,7 +145,7 @@ class Job:
     def text(self):
         return "".join(process.text() + process.text("err") for process in self.processes)
 
-    def finish(self, without=None, timeout=60):
+    def finish(self, without=None, timeout=product.HANG_SEC):
         """The exit statuses: mpirun's, or that of each rank but `without`."""
         return {process.popen.wait(timeout) for rank, process in enumerate(self.processes)
                 if self.comm != "socket" or rank != without}

@@ -227,7 +227,7 @@ class Fabric:
             return [product.Process(args, envs[0], with_json=True)]
         return product.start_ranks(*args, envs=envs, with_json=True)
 
-    def run(self, *args, env=None, timeout=60):
+    def run(self, *args, env=None, timeout=product.HANG_SEC):
         """The Outcome of each rank. Fails the test on any violation or leak."""
         outcomes = product.finish_ranks(self.start(*args, env=env), timeout)
         for node, outcome in zip(self.nodes, outcomes):
