@@ -13,7 +13,7 @@ STATIC_RATES = {25: 15, 100: 0}  # None at the port's own rate.
 
 
 class Fabric(verbs_double.Fabric):
-    def run(self, *args, env=None, timeout=60):
+    def run(self, *args, env=None, timeout=product.HANG_SEC):
         """Allows for the two sockets that ibsim's library keeps open to the end."""
         outcomes = product.finish_ranks(self.start(*args, env=env), timeout)
         for node in self.nodes:
