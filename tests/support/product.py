@@ -1,11 +1,13 @@
 """Runs the built TransferBench as a user would, on one rank or several."""
 
+import atexit
 import json
 import os
 import re
 import socket
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,10 +83,16 @@ def variables(*args):
     return dict(re.findall(r"^ ([A-Z_0-9]+) +- .*?(?:\[([^[]*)\])?$", run(*args).out, re.MULTILINE))
 
 
+_held_ports = ExitStack()
+atexit.register(_held_ports.close)
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Stays bound, so that the kernel gives it to no other job; SO_REUSEADDR lets one listen."""
+    holder = _held_ports.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def socket_settings(num_ranks):

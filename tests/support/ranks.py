@@ -1,10 +1,12 @@
 """Runs jobs of several ranks, of the product or of the driver in tests/ranks, on loopback."""
 
+import atexit
 import os
 import re
 import signal
 import socket
 import struct
+import tempfile
 import time
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +24,14 @@ MPI_TIMEOUT_SEC = 6
 HELLO, WELCOME, ALIVE, END, LEAVE, BARRIER = range(6)
 Frame = namedtuple("Frame", "kind value body")
 
+# Open MPI removes the directory that its jobs share whenever it finds it empty, and a job that is
+# starting just then fails. This one is never empty.
+_open_mpi_dir = tempfile.TemporaryDirectory(prefix="ompi-")
+atexit.register(_open_mpi_dir.cleanup)
+Path(_open_mpi_dir.name, "keep").mkdir()
+
 MPI_SETTINGS = {
+    "OMPI_MCA_orte_top_session_dir": _open_mpi_dir.name,
     "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,
     "OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_odls_base_sigkill_timeout": 0, "UCX_TLS": "self,sm",
