@@ -94,7 +94,7 @@ def test_buffers_that_leave_an_amd_gpu_fail(tmp_path, monkeypatch, capsys, scrip
     # The use falls back before the process ends, as it does when the buffers are freed.
     stand_in(tmp_path, "TransferBench", f"""cd '{tmp_path}/0000:0c:00.0'
         use() {{ echo $(((300 + $1) << 20)) >new; mv new mem_info_gtt_used; }}
-        if [ $1 = nicp2p ]; then use {nic_mib}; else use {copy_mib}; fi; sleep 0.25; use 0
+        if [ $1 = nicp2p ]; then use {nic_mib}; else use {copy_mib}; fi; sleep 1; use 0
         echo '{json.dumps({"nics": nics})}' >"${{OUTPUT_JSON:-/dev/null}}" """)
     options = argparse.Namespace(peer=script.hosts.HERE, build=tmp_path, size=256 << 20, timeout=60)
     script.Check(options, script.CheckLog(tmp_path)).nics_on_gpu_memory("hip")

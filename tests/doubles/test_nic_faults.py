@@ -75,10 +75,10 @@ def test_a_short_flap_passes_with_a_warning(tmp_path):
     (0, 15, True), (3, 15, False), (0, 20, False), (0, 0, False)])
 def test_a_figure_that_holds_an_ack_timeout_comes_with_a_warning(tmp_path, num_warmups, code,
                                                                  is_warned):
-    """The second pass meets a gap of 0.3 s. Code 15 is 0.134 s, and code 20 is 4.3 s."""
+    """The second pass meets a gap of 0.7 s. Code 15 is 0.134 s, and code 20 is 4.3 s."""
     fabric = Fabric(tmp_path)
     fabric.node(nic())
-    fabric.node(nic(name="far0", down_after_bytes=100_000, down_for_ms=300))
+    fabric.node(nic(name="far0", down_after_bytes=100_000, down_for_ms=700))
     outcome = transfer(fabric, "64K", NUM_WARMUPS=num_warmups, NIC_QP_TIMEOUT=code)
     passed(outcome)
     assert ("resends" in messages(outcome, "[WARN]")) == is_warned

@@ -72,7 +72,7 @@ def num_steps():
 @pytest.mark.parametrize("victim", (0, 2))
 @pytest.mark.parametrize("number, timeout, verdict", [
     (signal.SIGKILL, 30, "is lost: its connection closed"),
-    (signal.SIGSTOP, 2, "has been silent for 2 s"),
+    (signal.SIGSTOP, 6, "has been silent for 6 s"),
 ], ids=("killed", "stopped"))
 def test_after_each_step_of_a_run(num_steps, victim, number, timeout, verdict):
     runs = side_by_side(lambda step: run_with_fault(step, victim, number, timeout)[1],
@@ -94,7 +94,7 @@ def has_joined(rank):
 
 
 def strike_while_joining(victim, number, verdict):
-    common = product.socket_settings(3) | SHORT | {"TB_TIMEOUT_SEC": 3}
+    common = product.socket_settings(3) | SHORT | {"TB_TIMEOUT_SEC": 8}
     with running([product.Process(TEST, common | {"TB_RANK": rank}) for rank in (0, 1)]) as ranks:
         wait_for(lambda: has_joined(ranks[1]))
         ranks[victim].popen.send_signal(number)

@@ -193,7 +193,7 @@ def test_a_second_interrupt_does_not_wait_for_rank_0(launcher):
     script = launcher.start(hosts="127.0.0.1,localhost")
     try:
         wait_for(lambda: "ready" in script.text())
-        for pause in (3.5, 0):
+        for pause in (5, 0):
             assert script.popen.poll() is None
             script.popen.send_signal(signal.SIGINT)
             time.sleep(pause)

@@ -188,8 +188,10 @@ def test_the_port_closes_once_all_have_joined():
 
 
 def test_every_rank_is_told_who_did_not_come():
-    with Meeting(8, TB_TIMEOUT_SEC=2) as meeting:
-        for outcome in product.finish_ranks([meeting.start(rank) for rank in (2, 6, 0)]):
+    with Meeting(8) as meeting:
+        early = [meeting.start(rank) for rank in (2, 6)]
+        wait_for(lambda: all("is joining" in rank.text() for rank in early))
+        for outcome in product.finish_ranks([*early, meeting.start(0, TB_TIMEOUT_SEC=2)]):
             assert outcome.status == 1
             assert "ranks 1, 3-5, 7 of 8 did not join within 2 s" in outcome.out
 

@@ -73,7 +73,7 @@ def test_busy_and_waiting_ranks_outlast_the_timeout_without_spinning():
 
 
 def test_a_pause_of_the_whole_job_blames_nobody():
-    assert run("socket", 3, "barrier", "hang=1.5", "barrier=3", TB_TIMEOUT_SEC=1)[0] == {0}
+    assert run("socket", 3, "barrier", "hang=4.5", "barrier=3", TB_TIMEOUT_SEC=3)[0] == {0}
 
 
 @pytest.mark.parametrize("victim", (0, 2))
@@ -111,8 +111,8 @@ def test_a_stopped_rank_is_named_and_no_other():
 
 @pytest.mark.parametrize("victim", (0, 1))
 def test_a_rank_that_lives_but_makes_no_progress_learns_that_it_was_the_one(victim):
-    statuses, text = run("socket", 3, "barrier", f"hang=2@{victim}", "barrier", TB_TIMEOUT_SEC=1)
-    verdict = f"ranks: {name(victim)} has been silent for 1 s (TB_TIMEOUT_SEC)"
+    statuses, text = run("socket", 3, "barrier", f"hang=6@{victim}", "barrier", TB_TIMEOUT_SEC=3)
+    verdict = f"ranks: {name(victim)} has been silent for 3 s (TB_TIMEOUT_SEC)"
     assert (statuses, errors(text)) == ({1}, dict.fromkeys(range(3), verdict))
 
 

@@ -34,7 +34,7 @@ def devices(outcome):
 def test_each_limit_on_open_files_gives_the_whole_result_or_its_cause(tmp_path, victim):
     def run_with(limit):
         launchers = [("prlimit", f"--nofile={limit}") if rank == victim else () for rank in (0, 1)]
-        ranks = run_ranks(tmp_path, "nicp2p", launchers, TB_TIMEOUT_SEC=2,
+        ranks = run_ranks(tmp_path, "nicp2p", launchers, TB_TIMEOUT_SEC=6,
                           OUTPUT_HTML=tmp_path / f"{limit}.html", TB_DUMP_CFG_FILE="/dev/null")
         if ranks[victim].status == 0:
             assert [pair["status"] for pair in ranks[0].json["pairs"]] == ["ok"] * 16

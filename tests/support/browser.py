@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import lab
+from support import lab, product
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
@@ -26,7 +26,7 @@ def start(profile_dir):
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     for flag in FLAGS + [f"--user-data-dir={profile_dir}"] + ["--no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(flag)
-    return webdriver.Chrome(service=Service(driver), options=options)
+    return webdriver.Chrome(service=Service(driver, port=product.free_port()), options=options)
 
 
 class Page:

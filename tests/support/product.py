@@ -1,13 +1,12 @@
 """Runs the built TransferBench as a user would, on one rank or several."""
 
-import atexit
 import json
 import os
 import re
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,13 +82,13 @@ def variables(*args):
     return dict(re.findall(r"^ ([A-Z_0-9]+) +- .*?(?:\[([^[]*)\])?$", run(*args).out, re.MULTILINE))
 
 
-_held_ports = ExitStack()
-atexit.register(_held_ports.close)
+_held_ports = deque(maxlen=256)  # more than run at once, and well below the limit on open files
 
 
 def free_port():
     """Stays bound, so that the kernel gives it to no other job; SO_REUSEADDR lets one listen."""
-    holder = _held_ports.enter_context(socket.socket())
+    holder = socket.socket()
+    _held_ports.append(holder)
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))
     return holder.getsockname()[1]
