@@ -106,7 +106,8 @@ static tb_status open_dump_file(struct tb_program *program, struct tb_error *err
 
     if (path == NULL || program->session.context == NULL || settings->context.ranks.rank > 0)
         return TB_OK;
-    return tb_journal_open(&program->state.dump_file, "TB_DUMP_CFG_FILE", path, err);
+    TB_TRY(tb_journal_open(&program->state.dump_file, "TB_DUMP_CFG_FILE", path, err));
+    return tb_journal_empty(&program->state.dump_file, err);
 }
 
 static tb_status configure(struct tb_program *program, struct tb_error *err)

@@ -151,5 +151,4 @@ def test_bmasweep_doubles_its_size(tmp_path):
 ])
 def test_refusals(tmp_path, preset, env, status, cause):
     machine = bench(tmp_path, 2, link_type=gpu_double.LINK_PCIE)
-    env = {"SWEEP_FILE": tmp_path / "last.cfg"} | env
     assert cause in machine.refusal(preset, status=status, **env)

@@ -110,12 +110,27 @@ def test_a_full_disk_under_the_exclude_file(disk, tmp_path):
 
 @pytest.mark.parametrize("variable, status", [
     ("OUTPUT_JSON", 1), ("TB_DUMP_CFG_FILE", 1), ("SWEEP_FILE", 2)])
-def test_a_disk_that_is_full_at_the_start(disk, variable, status):
+def test_a_disk_that_is_full_at_the_start(disk, tmp_path, variable, status):
     [path] = disk.fill("file")
-    outcome = product.run("sweep", "4K", env={variable: path}, launcher=disk.launcher)
+    lists = {name: tmp_path / name for name in ("TB_DUMP_CFG_FILE", "SWEEP_FILE")}
+    for older in lists.values():
+        older.write_text("# an older run\n")
+    outcome = product.run("sweep", "4K", env=lists | {variable: path}, launcher=disk.launcher)
+    assert {older.read_text() for older in lists.values()} == {"# an older run\n"}
     assert (outcome.status, outcome.lines("Test ")) == (status, [])
     assert outcome.lines("[ERROR]") == [f"[ERROR] {variable}: cannot write {path}: {FULL}"]
     disk.assert_holds_only_the_old("file")
+
+
+def test_a_sweep_replaces_longer_lists_of_tests(tmp_path):
+    lists = {name: tmp_path / name for name in ("TB_DUMP_CFG_FILE", "SWEEP_FILE")}
+    for older in lists.values():
+        older.write_text("# an older run\n" * 100)
+    outcome = product.run("sweep", "4K", env=quick.SETTINGS | lists | {
+        "SWEEP_SRC": "C", "SWEEP_EXE": "C", "SWEEP_DST": "C", "SWEEP_TEST_LIMIT": 1})
+    assert outcome.status == 0
+    for path in lists.values():
+        assert path.read_text().count("->") == 2 and "older" not in path.read_text()
 
 
 @pytest.mark.parametrize("variable", ["TB_DUMP_CFG_FILE", "SWEEP_FILE"])

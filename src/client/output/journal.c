@@ -13,16 +13,18 @@ static tb_status cannot_write(const struct tb_journal *journal, tb_status status
 }
 
 /** Returns an errno value. */
-static int empty_if_there_is_room(int fd)
+static int check_room(struct tb_journal *journal)
 {
+    int fd = journal->outlet.fd;
     struct stat old;
 
-    if (fstat(fd, &old) != 0 || !S_ISREG(old.st_mode))
+    journal->is_regular = fstat(fd, &old) == 0 && S_ISREG(old.st_mode);
+    if (!journal->is_regular)
         return 0;
     if (fallocate(fd, FALLOC_FL_KEEP_SIZE, old.st_size, old.st_blksize) != 0 &&
         (errno == ENOSPC || errno == EDQUOT))
         return errno;
-    return ftruncate(fd, 0) == 0 ? 0 : errno;
+    return 0;
 }
 
 tb_status tb_journal_open(struct tb_journal *journal, const char *variable, const char *path,
@@ -31,12 +33,20 @@ tb_status tb_journal_open(struct tb_journal *journal, const char *variable, cons
     *journal = (struct tb_journal){.variable = variable, .path = path};
     journal->is_open = tb_outlet_open(&journal->outlet, path, O_CREAT);
     if (journal->is_open)
-        journal->outlet.cause = empty_if_there_is_room(journal->outlet.fd);
+        journal->outlet.cause = check_room(journal);
     if (journal->outlet.cause == 0)
         return TB_OK;
     cannot_write(journal, TB_ERR_INVALID, err);
     tb_journal_close(journal);
     return TB_ERR_INVALID;
+}
+
+tb_status tb_journal_empty(struct tb_journal *journal, struct tb_error *err)
+{
+    if (!journal->is_regular || ftruncate(journal->outlet.fd, 0) == 0)
+        return TB_OK;
+    journal->outlet.cause = errno;
+    return cannot_write(journal, TB_ERR_INVALID, err);
 }
 
 tb_status tb_journal_add_line(struct tb_journal *journal, const char *line, struct tb_error *err)

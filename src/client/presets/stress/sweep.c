@@ -168,6 +168,7 @@ static tb_status run_sweep(struct tb_session *session, struct sweep *self,
     const char *reason = NULL;
     bool has_failures = false;
 
+    TB_TRY(tb_journal_empty(&self->file, err));
     while (reason == NULL && choose(self)) {
         tb_status status = run_chosen(session, self, err);
 
